@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["toolmend"]):
     from toolmend.repair import literals, spans
     from toolmend.settings.config import DEFAULT_CONFIG, Provider
     from toolmend.settings.profiles import profile_for
-    from toolmend.turn import Turn
+    from toolmend.turn.turn import Turn
     from toolmend.wire import ApiError, dumps, loads
 
 from tests.support.gateway import body_for

@@ -1,7 +1,7 @@
 """Make tool calling work with any model."""
 
-from toolmend.adapters.library import Mended, Mender, mend
-from toolmend.adapters.openai import wrap
+from toolmend.library.mending import Mended, Mender, mend
+from toolmend.library.wrapping import wrap
 from toolmend.settings.config import Config, ConfigError
 from toolmend.settings.loading import load_config
 from toolmend.wire import Repair

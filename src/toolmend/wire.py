@@ -6,6 +6,8 @@ Cost: one msgspec call each way.
 
 import json
 from collections.abc import Mapping
+from enum import Enum
+from hashlib import blake2b
 from typing import Any, NoReturn
 
 import msgspec
@@ -61,6 +63,21 @@ def printable(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def short_hash(text: str, length: int) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=32).hexdigest()[:length]
+
+
+class Ending(Enum):
+    """How one choice of a reply ended. `turn/endings.py` alone judges it."""
+
+    CLEAN = "clean"
+    AT_LIMIT = "at limit"  # it is labelled clean, but used every token that it was allowed
+    UNKNOWN = "unknown"  # nothing says that it was cut, or that it was not
+    LENGTH = "length"
+    FILTERED = "content_filter"
+    FAILED = "error"
 
 
 class Repair(msgspec.Struct, frozen=True):

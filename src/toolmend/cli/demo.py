@@ -85,7 +85,7 @@ async def _demo() -> None:
     from aiohttp import test_utils, web
 
     from toolmend.gateway.server import Options, serving
-    from toolmend.records.record import shown
+    from toolmend.observe.record import shown
     from toolmend.settings.loading import load_config
 
     async def model(request: web.BaseRequest) -> web.Response:

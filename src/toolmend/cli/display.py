@@ -8,7 +8,7 @@ import click
 from toolmend.wire import Repair, printable
 
 if TYPE_CHECKING:
-    from toolmend.records.record import Shown
+    from toolmend.observe.record import Shown
 
 
 def heading(text: str) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from toolmend.cli.options import gateway_config, run_async, upstream_options
 from toolmend.settings.config import Config
-from toolmend.wire import ApiError, Json, dumps, printable
+from toolmend.wire import ApiError, Json, printable
 
 if TYPE_CHECKING:
     from toolmend.cli.probes import Probe
@@ -91,7 +91,6 @@ async def _probe_all(title: str, server: "Upstream", model: str) -> Faults:
         try:
             faults.append(probe.fault(await _message(server, probe, model)))
         except ApiError as error:
-            server.redacted(error)
             if error.status in _FATAL or "cannot be reached" in error.message:
                 click.echo(err=True)
                 raise
@@ -101,24 +100,13 @@ async def _probe_all(title: str, server: "Upstream", model: str) -> Faults:
 
 
 async def _message(server: "Upstream", probe: "Probe", model: str) -> Json:
-    import asyncio
-
-    from toolmend.gateway.upstream import NETWORK_ERRORS
     from toolmend.replies.reader import BodyReader
 
     body, reader = probe.request(model) | server.provider.body, BodyReader()
-    try:
-        async with (
-            asyncio.timeout(_TIMEOUT_S),
-            await server.post(server.chat, dumps(body), server.headers({}, body)) as response,
-        ):
-            if response.status != 200:
-                raise await server.refusal(response)
-            chunks = reader.feed(await response.read()) + reader.close()
-    except NETWORK_ERRORS as failure:
-        raise server.unreachable(failure, answered=False) from None
+    data = await server.fetch(server.chat, server.headers({}, body), body, seconds=_TIMEOUT_S)
+    chunks = reader.feed(data) + reader.close()
     if reader.error:
-        raise reader.error
+        raise server.redacted(reader.error)
     try:
         return (
             _folded(chunks)

@@ -24,8 +24,8 @@ def explain(file: BinaryIO, request: BinaryIO | None, config: Path | None) -> No
 
     FILE holds records from --record or the inspector, a completion, or a captured stream.
     """
-    from toolmend.records.record import delivered, wrote
-    from toolmend.records.replay import Unreadable, replay
+    from toolmend.observe.record import delivered, wrote
+    from toolmend.observe.replay import Unreadable, replay
 
     problems = []
     replies = replay(_text(file), _request(request) if request else None, user_config(config))
@@ -41,7 +41,7 @@ def explain(file: BinaryIO, request: BinaryIO | None, config: Path | None) -> No
         asked = [each for each in record.repairs if each.kind == "ask_again"] if record else []
         if record and asked:
             show_reply("after asking again, the client got", record.delivered, "green")
-        if not record and not mender.tools.functions:
+        if not record and not mender.offer.declared:
             click.secho("  No tools are known. Give --request, in Chat Completions form.", fg="red")
         show_steps(mender.repairs + asked)
     if problems:

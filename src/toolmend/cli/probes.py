@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from toolmend.apis.transcript import function_tool
-from toolmend.repair.calls import parse_object
+from toolmend.repair.calls.candidates import parse_object
 from toolmend.wire import Json, text_of
 
 _AWKWARD = 'if a < b && c:\n\tprint("naïve \\d")'

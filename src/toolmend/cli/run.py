@@ -16,14 +16,14 @@ import click
 from msgspec.structs import replace
 
 from toolmend.cli.clients import CLIENTS, Target
-from toolmend.cli.logs import log_to
 from toolmend.cli.options import gateway_config, record_option, run_async, upstream_options
+from toolmend.observe.log import log_to
 from toolmend.settings.config import Config
 from toolmend.wire import ApiError
 
 if TYPE_CHECKING:
-    from toolmend.gateway.metrics import Metrics
     from toolmend.gateway.server import Gateway
+    from toolmend.observe.metrics import Metrics
 
 
 @click.command()

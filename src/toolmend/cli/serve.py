@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolmend.cli.logs import log_to
 from toolmend.cli.options import gateway_config, record_option, run_async, upstream_options
+from toolmend.observe.log import log_to
 from toolmend.settings.config import Config
 
 if TYPE_CHECKING:

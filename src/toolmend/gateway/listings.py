@@ -9,7 +9,7 @@ import logging
 from collections.abc import Mapping
 from time import monotonic
 
-from toolmend.gateway.upstream import NETWORK_ERRORS, Upstream, read_up_to
+from toolmend.gateway.upstream import Upstream
 from toolmend.routing.catalog import read_listing
 from toolmend.routing.router import Router
 from toolmend.wire import ApiError, loads, printable
@@ -18,7 +18,6 @@ _TIMEOUT_S = 10
 _FIRST_WAIT_S = 1.5
 _FRESH_S = 60
 _RETRY_S = 1
-_MAX_BYTES = 16 * 1024 * 1024
 _log = logging.getLogger("toolmend")
 
 
@@ -68,18 +67,14 @@ class Listings:
 
     async def _fetch(self, upstream: Upstream, headers: Mapping[str, str]) -> ApiError | None:
         try:
-            async with (
-                asyncio.timeout(_TIMEOUT_S),
-                await upstream.get(upstream.models, upstream.headers(headers)) as response,
-            ):
-                if response.status == 200:
-                    listing = loads(await read_up_to(response, _MAX_BYTES))
-                    self._router.learn(upstream.name, read_listing(listing))
-                    return None
-                error = await upstream.refusal(response)
-        except NETWORK_ERRORS as failure:
-            error = upstream.unreachable(failure, answered=False)
+            data = await upstream.fetch(
+                upstream.models, upstream.headers(headers), seconds=_TIMEOUT_S
+            )
+            self._router.learn(upstream.name, read_listing(loads(data)))
+            return None
+        except ApiError as refusal:
+            error = refusal
         except ValueError:
             error = ApiError(502, f"{upstream.label} answered /models with no list of models")
         _log.warning("%s", printable(f"no model list from {upstream.name}: status {error.status}"))
-        return upstream.redacted(error)
+        return error

@@ -6,7 +6,7 @@ import re
 from aiohttp import web
 
 from toolmend.apis.chat import ChatExchange
-from toolmend.gateway.responses import error_response
+from toolmend.gateway.answers import error_response
 from toolmend.gateway.upstream import NETWORK_ERRORS, read_up_to
 from toolmend.gateway.watched import Watched
 from toolmend.settings.config import MEGABYTE

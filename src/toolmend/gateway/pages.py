@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
+from toolmend.gateway import inspector
 from toolmend.gateway.access import Access
-from toolmend.gateway.inspector import routes as inspector
+from toolmend.gateway.answers import json_response
 from toolmend.gateway.listings import Listings
-from toolmend.gateway.observer import Observer
-from toolmend.gateway.responses import json_response
+from toolmend.observe.observer import Observer
 from toolmend.routing.catalog import catalog
 from toolmend.routing.router import Router
 from toolmend.wire import ApiError, dumps

@@ -14,12 +14,12 @@ import aiohttp
 from aiohttp import web
 
 from toolmend.apis.exchange import Exchange
+from toolmend.gateway.answers import error_response, json_response
 from toolmend.gateway.connection import Connection
-from toolmend.gateway.responses import error_response, json_response
 from toolmend.gateway.upstream import NETWORK_ERRORS, Upstream
 from toolmend.gateway.watched import TICKS_PER_KEEP_ALIVE, Watched
 from toolmend.settings.config import MEGABYTE, Server
-from toolmend.turn import Turn
+from toolmend.turn.turn import Turn
 from toolmend.wire import ApiError, dumps
 
 _TICKS_WHILE_HELD = 5

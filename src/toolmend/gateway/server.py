@@ -20,20 +20,20 @@ from toolmend.apis.messages.reply import MessagesExchange
 from toolmend.apis.responses.reply import ResponsesExchange
 from toolmend.apis.translation import estimated_tokens
 from toolmend.gateway.access import Access
+from toolmend.gateway.answers import error_response, json_response
 from toolmend.gateway.intake import Intake, decoded
 from toolmend.gateway.listings import Listings
 from toolmend.gateway.native import NativeRelay
-from toolmend.gateway.observer import Observer
 from toolmend.gateway.pages import Pages
-from toolmend.gateway.recorder import Recorder
 from toolmend.gateway.relay import Relay
-from toolmend.gateway.responses import error_response, json_response
 from toolmend.gateway.upstream import Upstream, new_session
 from toolmend.gateway.watched import TICKS_PER_KEEP_ALIVE, Watched
+from toolmend.observe.observer import Observer
+from toolmend.observe.recorder import Recorder
 from toolmend.routing.router import Route, Router, Unrouted
 from toolmend.settings.config import Config, ConfigError
 from toolmend.settings.providers import key_of, secret
-from toolmend.turn import Lessons, Turn
+from toolmend.turn.turn import Lessons, Turn
 from toolmend.wire import ApiError, Json, dumps, printable
 
 _COUNT_TOKENS = "/v1/messages/count_tokens"

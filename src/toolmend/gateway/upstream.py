@@ -4,6 +4,7 @@ Its key goes to its own address alone: redirects are not followed, cookies are n
 key is blanked out of anything that the provider says in an error.
 """
 
+import asyncio
 from collections.abc import Awaitable, Mapping
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -14,14 +15,14 @@ from yarl import URL
 
 from toolmend.gateway.access import client_keys
 from toolmend.gateway.connection import Connector
-from toolmend.prepare.history import short_hash
 from toolmend.replies import errors
 from toolmend.settings.config import Provider
 from toolmend.settings.providers import is_loopback
-from toolmend.wire import ApiError, Json, dumps
+from toolmend.wire import ApiError, Json, dumps, short_hash
 
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _CONNECT_TIMEOUT_S = 30
+_MAX_FETCHED_BYTES = 16 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
 _SECRET_HEADERS = ("key", "auth", "token", "secret", "cookie")
 _SESSION_HEADERS = ("x-opencode-session", "session-id", "x-session-id", "x-claude-code-session-id")
@@ -89,8 +90,29 @@ class Upstream:
             url, data=data, headers=headers, allow_redirects=False, proxy=self._proxy
         )
 
-    def get(self, url: URL, headers: CIMultiDict[str]) -> Awaitable[aiohttp.ClientResponse]:
-        return self._session.get(url, headers=headers, allow_redirects=False, proxy=self._proxy)
+    async def fetch(
+        self, url: URL, headers: CIMultiDict[str], body: Json | None = None, *, seconds: float
+    ) -> bytes:
+        """The whole answer to a GET, or to a POST of `body`. Raises an ApiError without the key."""
+        method, data = ("GET", None) if body is None else ("POST", dumps(body))
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._session.request(
+                    method,
+                    url,
+                    data=data,
+                    headers=headers,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                ) as response,
+            ):
+                if response.status == 200:
+                    return await read_up_to(response, _MAX_FETCHED_BYTES)
+                error = await self.refusal(response)
+        except NETWORK_ERRORS as failure:
+            error = self.unreachable(failure, answered=False)
+        raise self.redacted(error)
 
     async def refusal(self, response: aiohttp.ClientResponse) -> ApiError:
         """The error in a response that is not a 200."""

@@ -4,22 +4,21 @@ Every step is deterministic and looks only backwards, so a growing conversation 
 The client's request is never changed.
 """
 
-from toolmend.prepare import emulation, fields, history, replay, roles, tools
+from toolmend.offer import Offer
+from toolmend.prepare import earlier_turns, emulation, fields, history, roles, tools
 from toolmend.settings.profiles import Profile
-from toolmend.wire import Hints, Json
+from toolmend.wire import Json
 
 
-def prepare(request: Json, profile: Profile, hints: Hints) -> tuple[Json, dict[str, str]]:
-    """The body, and each tool name that was changed in it with the client's own."""
+def prepare(request: Json, offer: Offer, profile: Profile) -> Json:
     body = request.copy()
     body["messages"] = history.mended(body["messages"])
-    renamed: dict[str, str] = {}
     if profile.emulate_tools:
         emulation.emulate(body)
     else:
-        renamed = tools.adapt(body, profile)
+        tools.adapt(body, offer, profile)
     fields.adapt(body, profile)
-    single_system = profile.single_system or profile.emulate_tools or hints.translated
+    single_system = profile.single_system or profile.emulate_tools or offer.hints.translated
     body["messages"] = roles.arranged(body["messages"], profile, single_system=single_system)
-    body["messages"] = replay.adapted(body["messages"], profile)
-    return body, renamed
+    body["messages"] = earlier_turns.adapted(body["messages"], profile)
+    return body

@@ -6,10 +6,9 @@
 - Cost: one pass, and one decode for each call. Messages that are sound are not copied.
 """
 
-from hashlib import blake2b
 from itertools import chain
 
-from toolmend.wire import ApiError, Json, dumps, loads
+from toolmend.wire import ApiError, Json, dumps, loads, short_hash
 
 NO_RESULT = "No result was recorded for this call."
 _NO_NAME = "unnamed_tool"
@@ -54,10 +53,6 @@ def _with_sound_calls(message: Json, used: set[str], waiting: dict[str, list[str
     if sound == calls and "content" in message:
         return message
     return {"content": None, **message, "tool_calls": sound}
-
-
-def short_hash(text: str, length: int) -> str:
-    return blake2b(text.encode(errors="replace"), digest_size=32).hexdigest()[:length]
 
 
 def _call(call: Json, used: set[str]) -> Json:

@@ -6,13 +6,13 @@
 
 import msgspec
 
-from toolmend.repair.assembly import Assembly, Draft
-from toolmend.repair.calls import Call, CallMender, Verdict, label
-from toolmend.repair.dialects.reader import TextCall
-from toolmend.repair.echo import Echoes
+from toolmend.repair.calls.assembly import Assembly, Draft
+from toolmend.repair.calls.candidates import Call, CallMender, Candidate, label
+from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.repair.dialects.cursor import TextCall
+from toolmend.repair.text.echo import Echoes
 from toolmend.repair.text.runs import CUT
 from toolmend.repair.text.scanner import Scanner
-from toolmend.repair.toolbox import Toolbox
 from toolmend.wire import REASONING_FIELDS, Json, Repair, loads, text_of
 
 _MAX_TEXT_CALLS = 256  # well past the budget, which refuses them all
@@ -25,7 +25,7 @@ _REMOVED = {
 class Findings(msgspec.Struct):
     """The calls of one choice, before the ending and the budget have had their say."""
 
-    verdicts: list[Verdict] = []
+    candidates: list[Candidate] = []
     repairs: list[Repair] = []
     structured: bool = False
     taken: set[int] = set()  # the ids of the text calls that became calls
@@ -100,7 +100,7 @@ class Choice:
         if self.assembly:
             findings.structured = True
             for draft in self.assembly.drafts:
-                findings.verdicts.append(mender.structured(draft))
+                findings.candidates.append(mender.structured(draft))
                 findings.refused |= draft.void
         if not scanner:
             return findings
@@ -120,7 +120,7 @@ class Choice:
             for call in calls[:_MAX_TEXT_CALLS]:
                 _judge(call, findings, mender, echoes)
             if len(calls) > _MAX_TEXT_CALLS:
-                findings.verdicts.append(Verdict(Call("", ""), [], recovered=len(calls)))
+                findings.candidates.append(Candidate(Call("", ""), [], recovered=len(calls)))
             findings.refused |= bool(refusals)
         findings.repairs += [Repair("quoted", each, "call markup", False) for each in refusals]
         return findings
@@ -161,18 +161,21 @@ def _judge(call: TextCall, findings: Findings, mender: CallMender, echoes: Echoe
         findings.refused = True
         findings.repairs.append(Repair("echo", "it repeats a user or tool message", name, False))
         return
-    verdict = Verdict(Call(call.name, call.arguments), [], cut=call.problem == CUT)
-    findings.verdicts.append(verdict)
+    candidate = Candidate(Call(call.name, call.arguments), [], cut=call.problem == CUT)
+    candidate.tool = call.tool and call.tool.name
+    findings.candidates.append(candidate)
     if call.tool and not call.problem:
-        verdict.calls = [verdict.written]
-        verdict.repairs.append(Repair("text", f"recovered a call written as {call.dialect}", name))
-        mender.mend_object(verdict, call.arguments, loads(call.arguments))
-        if verdict.calls[0].name == call.tool.name:
+        candidate.calls = [candidate.written]
+        candidate.repairs.append(
+            Repair("text", f"recovered a call written as {call.dialect}", name)
+        )
+        mender.mend_object(candidate, call.arguments, loads(call.arguments))
+        if candidate.calls[0].name == call.tool.name:
             findings.taken.add(id(call))
             return
-        verdict.calls, verdict.repairs, verdict.recovered = [], [], 0
+        candidate.calls, candidate.repairs, candidate.recovered = [], [], 0
     problem = call.problem or "it does not name exactly one offered tool"
-    verdict.repairs.append(Repair("text", problem, name, applied=False))
+    candidate.repairs.append(Repair("text", problem, name, applied=False))
     if call.insists:
-        verdict.problem, verdict.written.arguments = problem, call.written
+        candidate.problem, candidate.written.arguments = problem, call.written
         findings.failed.add(id(call))

@@ -6,17 +6,17 @@
 - If a repair raises, the reply goes out as the model wrote it.
 """
 
-from collections.abc import Mapping
+from hashlib import blake2b
 
-from toolmend.repair.calls import MAX_RECOVERED_CALLS, MAX_SPLIT_BYTES, Call, CallMender, Verdict
-from toolmend.repair.choice import Choice, Findings
-from toolmend.repair.echo import Echoes
-from toolmend.repair.endings import CLEAN, FAILED, UNKNOWN, Ending, ending_of
-from toolmend.repair.outcome import Outcome, assign_ids, decide
-from toolmend.repair.toolbox import Toolbox
+from toolmend.offer import Offer
+from toolmend.repair.calls.candidates import Call, label
+from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.repair.choice import Choice
+from toolmend.repair.endings import ending_of
+from toolmend.repair.verdict import Outcome, settle
 from toolmend.settings.config import Config
 from toolmend.settings.profiles import profile_for
-from toolmend.wire import NO_HINTS, ApiError, Hints, Json, Repair
+from toolmend.wire import ApiError, Ending, Json, Repair
 
 _CHOICE_FIELDS = frozenset({"index", "delta", "message", "finish_reason"})
 _MAX_CHOICES = 128
@@ -25,18 +25,15 @@ _MAX_CHOICES = 128
 class ReplyMender:
     def __init__(
         self,
-        request: Json,
+        offer: Offer,
         config: Config,
         *,
         split_calls: bool,
-        hints: Hints = NO_HINTS,
-        renamed: Mapping[str, str] | None = None,
         token_limit: int | None = None,
     ) -> None:
-        self.request, self.hints, self.split_calls = request, hints, split_calls
-        self.renamed = renamed or {}
-        self.token_limit = token_limit or limit_of(request)
-        self.tools = Toolbox(request.get("tools"), config, self.renamed)
+        self.request, self.split_calls = offer.request, split_calls
+        self.token_limit = token_limit or limit_of(offer.request)
+        self.offer, self.tools = offer, Toolbox(offer, config)
         self.choices: dict[int, Choice] = {}
         self.outcomes: dict[int, Outcome] = {}
         self.repairs: list[Repair] = []
@@ -44,10 +41,8 @@ class ReplyMender:
         self.usage: Json | None = None
         self.failed = False
         self.done = False
-        forbidden = request.get("tool_choice") == "none"
-        self._scan = bool(self.tools.functions) and not forbidden and not hints.review
-        self._findings: dict[int, Findings] = {}
-        self._tails: dict[int, tuple[str, str]] = {}  # what each scanner released at the very end
+        self._scan = bool(offer.tools) and not offer.hints.review
+        self._details: list[Json] = []  # those of the later try whose calls were adopted
         self._envelope: Json = {}  # the fields beside `choices`
         self._usage_sent: Json | None = None  # clients may add up what they are sent twice
         self._trailer: Json | None = None  # the upstream's own chunk for the usage
@@ -110,52 +105,38 @@ class ReplyMender:
         for choice in self.choices.values():
             if not choice.finish_reason and not done:
                 return ApiError(502, "the upstream's stream ended before the reply did")
-            if choice.finish_reason and ending_of(choice.finish_reason) == FAILED:
+            if choice.finish_reason and ending_of(choice.finish_reason) is Ending.FAILED:
                 return ApiError(502, f"the upstream ended the reply with `{choice.finish_reason}`")
         return None if self.choices else ApiError(502, "the upstream's reply has no choices")
 
     def settle(self, *, done: bool) -> None:
         """Decide. `done` says that the reply is known to be complete even without a reason."""
         self.done = done
-        messages = self.request.get("messages") or []
-        mender = CallMender(self.tools, self.hints, split=self.split_calls)
-        echoes = Echoes(messages)
-        tails, recovered, split_bytes = self._tails, 0, 0
-        for index, choice in self.choices.items():
-            tails[index] = choice.scanner.finish() if choice.scanner else ("", "")
-            try:
-                findings = choice.find_calls(mender, echoes)
-            except Exception as error:
-                findings = _unrepaired(choice, error)
-            self._findings[index] = findings
-            self.echoed += findings.echoed
-            for verdict in findings.verdicts:
-                recovered += verdict.recovered
-                split_bytes += verdict.split_bytes
-        over_budget = recovered > MAX_RECOVERED_CALLS or split_bytes > MAX_SPLIT_BYTES
-        at_limit = self._at_limit()
-        for index, choice in self.choices.items():
-            findings = self._findings[index]
-            outcome = decide(
-                findings, self._ending(choice), at_limit=at_limit, over_budget=over_budget
-            )
-            text, outcome.reasoning = tails[index]
-            outcome.text = text + choice.held_text(findings.taken if outcome.recovered else set())
-            if choice.finish_reason == "function_call" and not outcome.calls:
-                outcome.finish_reason = (
-                    "function_call"  # the API before tools, which passes through
-                )
+        choices = list(self.choices.values())
+        outcomes = settle(
+            choices, [*map(self._ending, choices)], self.tools, split=self.split_calls
+        )
+        self.outcomes = dict(zip(self.choices, outcomes, strict=True))
+        for index, outcome in self.outcomes.items():
+            self.echoed += outcome.echoed
             if outcome.calls:
-                assign_ids(outcome, messages, index)
-            self.outcomes[index] = outcome
+                _assign_ids(outcome, self.offer, index)
             self.repairs += outcome.repairs
+
+    def finish_reason(self, index: int) -> str:
+        outcome = self.outcomes[index]
+        if self.choices[index].finish_reason == "function_call" and not outcome.calls:
+            return "function_call"  # the API before tools, which passes through
+        if outcome.ending in (Ending.CLEAN, Ending.AT_LIMIT, Ending.UNKNOWN):
+            return "tool_calls" if outcome.calls else "stop"
+        return outcome.ending.value
 
     def _ending(self, choice: Choice) -> Ending:
         if self.failed:
-            return FAILED
-        if choice.finish_reason:
-            return ending_of(choice.finish_reason)
-        return CLEAN if self.done else UNKNOWN
+            return Ending.FAILED
+        ending = Ending.CLEAN if self.done else Ending.UNKNOWN
+        ending = ending_of(choice.finish_reason) if choice.finish_reason else ending
+        return Ending.AT_LIMIT if ending is Ending.CLEAN and self._at_limit() else ending
 
     def _at_limit(self) -> bool:
         used = self.usage.get("completion_tokens") if isinstance(self.usage, dict) else None
@@ -165,12 +146,9 @@ class ReplyMender:
 
     def adopt(self, second: "ReplyMender") -> None:
         """Take the calls of a second try in place of this reply's, and drop their markup."""
-        [(index, outcome)], [better] = self.outcomes.items(), second.outcomes.values()
-        findings = self._findings[index]
-        held = self.choices[index].held_text(findings.taken | findings.failed)
-        outcome.text = self._tails[index][0] + held
-        outcome.calls, outcome.finish_reason = better.calls, better.finish_reason
-        outcome.details = next(iter(second.choices.values())).details
+        [outcome], [better] = self.outcomes.values(), second.outcomes.values()
+        outcome.text, outcome.calls = outcome.prose, better.calls
+        self._details = next(iter(second.choices.values())).details
         self.repairs += better.repairs
 
     def last_chunks(self) -> list[Json]:
@@ -182,8 +160,8 @@ class ReplyMender:
             deltas: list[Json] = []
             if outcome.reasoning:
                 deltas.append({choice.reasoning_field: outcome.reasoning})
-            if outcome.details:
-                deltas.append({"reasoning_details": outcome.details})
+            if self._details:
+                deltas.append({"reasoning_details": self._details})
             if outcome.text:
                 deltas.append({"content": outcome.text})
             deltas += [
@@ -194,7 +172,7 @@ class ReplyMender:
                 {"index": index, "delta": each, "finish_reason": None} for each in deltas
             ]
             if not self.failed:
-                last = {"index": index, "delta": {}, "finish_reason": outcome.finish_reason}
+                last = {"index": index, "delta": {}, "finish_reason": self.finish_reason(index)}
                 entries.append(choice.fields | last)
             chunks += [{**head, "choices": [entry]} for entry in entries]
         if self._trailer:
@@ -211,15 +189,17 @@ class ReplyMender:
             if outcome.reasoning:
                 name = self.choices[index].reasoning_field
                 message[name] = (message.get(name) or "") + outcome.reasoning
-            if outcome.details:
-                message["reasoning_details"] = outcome.details
+            if self._details:
+                message["reasoning_details"] = self._details
             if outcome.text:
                 message["content"] = (message.get("content") or "") + outcome.text
             if outcome.calls:
                 message["tool_calls"] = [_as_json(call) for call in outcome.calls]
                 if message.get("content") != (entry.get("message") or {}).get("content"):
                     message["content"] = message.get("content") or None
-            entries.append({**entry, "message": message, "finish_reason": outcome.finish_reason})
+            entries.append(
+                {**entry, "message": message, "finish_reason": self.finish_reason(index)}
+            )
         if not entries:
             return self._envelope
         mended = {**self._envelope, "choices": entries}
@@ -230,7 +210,7 @@ def mender_for(request: Json, config: Config, reply_model: object = None) -> Rep
     """A mender for use outside a turn. If the request names no model, the reply's is used."""
     model = str(request.get("model") or reply_model or "")
     split_calls = profile_for(model, config).split_calls
-    return ReplyMender({**request, "model": model}, config, split_calls=split_calls)
+    return ReplyMender(Offer({**request, "model": model}), config, split_calls=split_calls)
 
 
 def limit_of(request: Json) -> int | None:
@@ -240,7 +220,7 @@ def limit_of(request: Json) -> int | None:
 
 def _note_finish(choice: Choice, entry: Json) -> None:
     """Keep the finish reason, unless an earlier one said that the reply was cut."""
-    if not choice.finish_reason or ending_of(choice.finish_reason) == CLEAN:
+    if not choice.finish_reason or ending_of(choice.finish_reason) is Ending.CLEAN:
         choice.finish_reason = str(entry["finish_reason"])
     choice.fields |= {key: value for key, value in entry.items() if key not in _CHOICE_FIELDS}
 
@@ -260,10 +240,13 @@ def _as_json(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": function, **call.fields}
 
 
-def _unrepaired(choice: Choice, error: Exception) -> Findings:
-    calls = [
-        Call(d.name, "".join(d.fragments), d.id, d.fields) for d in choice.drafts if not d.void
-    ]
-    refusal = Repair("fault", f"repair raised {type(error).__name__}", "the reply", applied=False)
-    verdicts = [Verdict(call, [call]) for call in calls]
-    return Findings(verdicts, [refusal], structured=True, refused=True)
+def _assign_ids(outcome: Outcome, offer: Offer, choice: int) -> None:
+    used = set(offer.used_ids)
+    for position, call in enumerate(outcome.calls):
+        if not call.id or call.id in used:
+            if call.id:
+                detail = "replaced an id that was already used"
+                outcome.repairs.append(Repair("assembly", detail, label(call.name)))
+            seed = repr((offer.used_ids, choice, position, call.name, call.arguments))
+            call.id = "call_" + blake2b(seed.encode(), digest_size=12).hexdigest()
+        used.add(call.id)

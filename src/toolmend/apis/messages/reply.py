@@ -11,8 +11,9 @@ import msgspec
 from toolmend.apis import carry
 from toolmend.apis.messages.request import to_chat
 from toolmend.apis.translation import Translation
-from toolmend.repair.calls import parse_object
-from toolmend.repair.toolbox import Toolbox
+from toolmend.offer import Offer
+from toolmend.repair.calls.candidates import parse_object
+from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.settings.config import DEFAULT_CONFIG
 from toolmend.wire import OVERFLOW, ApiError, Hints, Json, dumps
 
@@ -78,7 +79,7 @@ class MessagesExchange(Translation):
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         if parse_object(arguments) is None:
             wrapped = {"INVALID_JSON": arguments}
-            tool = Toolbox(self.request.get("tools"), DEFAULT_CONFIG, {}).resolve(name)
+            tool = Toolbox(Offer(self.request), DEFAULT_CONFIG).resolve(name)
             if tool and tool.schema.fits(wrapped):
                 return False
             arguments = dumps(wrapped).decode()

@@ -11,7 +11,7 @@ from toolmend.apis.chat import ChatExchange
 from toolmend.apis.responses.request import to_chat
 from toolmend.apis.responses.tools import RAW_KEY, SEARCH, Origin
 from toolmend.apis.translation import Translation
-from toolmend.repair.calls import parse_object
+from toolmend.repair.calls.candidates import parse_object
 from toolmend.wire import OVERFLOW, ApiError, Hints, Json
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}

@@ -15,13 +15,13 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Literal
 
-from toolmend.repair.dialects.markers import Markers, markers
-from toolmend.repair.dialects.reader import Dialect, Mismatch, Reader, TextCall
-from toolmend.repair.literals import as_literal
-from toolmend.repair.scalars import typed
-from toolmend.repair.schema import ANYTHING
-from toolmend.repair.spans import join_members, quote
-from toolmend.repair.toolbox import Tool
+from toolmend.jsontext.literals import as_literal
+from toolmend.jsontext.spans import join_members, quote
+from toolmend.repair.calls.scalars import typed
+from toolmend.repair.calls.schema import ANYTHING
+from toolmend.repair.calls.toolbox import Tool
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.templates import Markers, markers
 
 _STRING_TYPES = ("true", "string", "str")
 _ONLY_TAGS = re.compile(r"(?:\s|[<◂][^<>◂▸]{1,64}[>▸])*")
@@ -68,36 +68,36 @@ class Elements(Dialect):
         }
         return Markers((each, sign) for sign, row in rows.items() for each in row if each[0] != "$")
 
-    def read(self, reader: Reader, opener: re.Match[str]) -> list[TextCall]:
+    def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         name = opener["name"]
-        tool = reader.tool(self, name)
+        tool = cursor.tool(self, name)
         arguments = "{}"
         if not opener[0].endswith(self.empty):
-            if reader.framed or reader.peek() == "{" or reader.sees(self.parameters):
-                reader.commit(self, name, self.closers)
-            arguments = self._json(reader) if reader.peek() == "{" else self._values(reader, tool)
-        reader.sealed = True
-        return [reader.call(self, name, tool, arguments, opener.start())]
+            if cursor.framed or cursor.peek() == "{" or cursor.sees(self.parameters):
+                cursor.commit(self, name, self.closers)
+            arguments = self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool)
+        cursor.sealed = True
+        return [cursor.call(self, name, tool, arguments, opener.start())]
 
-    def _json(self, reader: Reader) -> str:
-        arguments = reader.literal(closers=self.closers)
-        reader.end_of_json(self.closers)
-        if not reader.take(self.closers) and reader.peek():
-            reader.skip_space()
-            if not reader.frame_ends(reader.at) and not reader.is_token():
-                reader.fail(self.closers)
+    def _json(self, cursor: Cursor) -> str:
+        arguments = cursor.literal(closers=self.closers)
+        cursor.end_of_json(self.closers)
+        if not cursor.take(self.closers) and cursor.peek():
+            cursor.skip_space()
+            if not cursor.frame_ends(cursor.at) and not cursor.is_token():
+                cursor.fail(self.closers)
         return arguments
 
-    def _values(self, reader: Reader, tool: Tool | None) -> str:
+    def _values(self, cursor: Cursor, tool: Tool | None) -> str:
         members: dict[str, str] = {}
         swallowed: set[str] = set()
-        while not (reader.take(self.closers) or (members and reader.frame_closer())):
-            parameter = reader.expect(self.parameters, self.closers)
+        while not (cursor.take(self.closers) or (members and cursor.frame_closer())):
+            parameter = cursor.expect(self.parameters, self.closers)
             key = html.unescape(parameter["key"]) if self.escaped_keys else parameter["key"]
             if key in members:
                 raise Mismatch
             members[key] = ""
-            raw = self._laid_out(reader, _Value(self, reader, tool, members, swallowed).read())
+            raw = self._laid_out(cursor, _Value(self, cursor, tool, members, swallowed).read())
             kind = parameter.groupdict().get("type")
             if kind is None:
                 members[key] = typed(raw, tool.schema.member(key) if tool else ANYTHING)
@@ -107,12 +107,12 @@ class Elements(Dialect):
             raise Mismatch  # part of a value, or an argument after a missing closer?
         return join_members(members.items())
 
-    def _laid_out(self, reader: Reader, raw: str) -> str:
-        if any(frame.trims for frame in reader.frames):
+    def _laid_out(self, cursor: Cursor, raw: str) -> str:
+        if any(frame.trims for frame in cursor.frames):
             return raw.strip()
         if self.layout == "cdata" and (cdata := _CDATA.fullmatch(raw)):
             return cdata[1].replace("]]]]><![CDATA[>", "]]>")
-        if self.layout == "own line" and (self.verbatim_for or "\0") not in reader.model.lower():
+        if self.layout == "own line" and (self.verbatim_for or "\0") not in cursor.model.lower():
             newline = "\r\n" if raw.startswith("\r\n") and raw.endswith("\r\n") else "\n"
             return raw.removeprefix(newline).removesuffix(newline)
         return raw
@@ -124,26 +124,26 @@ class _Value:
     def __init__(
         self,
         row: Elements,
-        reader: Reader,
+        cursor: Cursor,
         tool: Tool | None,
         seen: dict[str, str],
         swallowed: set[str],
     ) -> None:
-        self.row, self.reader, self.tool = row, reader, tool
+        self.row, self.cursor, self.tool = row, cursor, tool
         self.seen, self.swallowed = seen, swallowed
-        self.start = reader.at
+        self.start = cursor.at
         self.unpaired = 0  # lines of the value that open a parameter which nothing closes
 
     def read(self) -> str:
         """The value. The cursor is left before the next parameter or the call's closer."""
-        reader, depth, passed = self.reader, 0, 0
+        cursor, depth, passed = self.cursor, 0, 0
         self._refuse_end_of_inline_code()
-        for sign, match in self.row.signs.scan(reader.text, self._past_cdata(), reader.final):
-            reader.at = match.end()
+        for sign, match in self.row.signs.scan(cursor.text, self._past_cdata(), cursor.final):
+            cursor.at = match.end()
             if sign is _Sign.CALL:
-                depth += bool(reader.sees(self.row.parameters))
+                depth += bool(cursor.sees(self.row.parameters))
             elif sign is _Sign.CLOSER and (
-                closer := reader.sees(self.row.closers) or reader.frame_closer()
+                closer := cursor.sees(self.row.closers) or cursor.frame_closer()
             ):
                 if depth == 0 and not self._goes_on(closer.end()):
                     return self._until(match.start(), match.end())
@@ -151,25 +151,25 @@ class _Value:
             elif depth or match.start() < passed:
                 continue
             elif sign is _Sign.CLOSER:
-                if reader.sees(self.row.parameters):
+                if cursor.sees(self.row.parameters):
                     return self._until(match.start(), match.end())
                 self._pass_closer()
             elif (sign is _Sign.PARAMETER and self._is_next_parameter(match)) or (
                 sign is _Sign.UNCLOSED and self._is_last_word(match)
             ):
                 return self._without_closer(match.start())
-        reader.ran_out()
+        cursor.ran_out()
 
     def _refuse_end_of_inline_code(self) -> None:
         """A mention of the openers alone must not swallow the rest of the reply."""
-        first = self.reader.quoted and _FIRST_SIGN.search(self.reader.text, self.start)
+        first = self.cursor.quoted and _FIRST_SIGN.search(self.cursor.text, self.start)
         if first and first[0] == "`":
             raise Mismatch
 
     def _pass_closer(self) -> None:
         """A closer that is part of the value, unless a parameter that we cannot read follows."""
         self.unpaired = max(self.unpaired - 1, 0)
-        if self.reader.sees(self.row.parameter_starts):
+        if self.cursor.sees(self.row.parameter_starts):
             raise Mismatch
 
     def _without_closer(self, end: int) -> str:
@@ -181,8 +181,8 @@ class _Value:
         return raw if self.row.layout == "own line" else raw.removesuffix("\n")
 
     def _until(self, end: int, resume: int) -> str:
-        raw, closer = self.reader.text[self.start : end], self.reader.text[end:resume]
-        self.reader.at = resume
+        raw, closer = self.cursor.text[self.start : end], self.cursor.text[end:resume]
+        self.cursor.at = resume
         if self.unpaired:
             raise Mismatch  # an unknown argument after a missing closer, or a line of the value?
         before, newline, last_line = raw.rstrip().rpartition("\n")
@@ -191,14 +191,14 @@ class _Value:
         return raw
 
     def _past_cdata(self) -> int:
-        reader = self.reader
-        if self.row.layout != "cdata" or not reader.sees(_CDATA_START):
+        cursor = self.cursor
+        if self.row.layout != "cdata" or not cursor.sees(_CDATA_START):
             return self.start
-        end = _CDATA_END.search(reader.text, self.start)
-        return end.start() if end else reader.ran_out()
+        end = _CDATA_END.search(cursor.text, self.start)
+        return end.start() if end else cursor.ran_out()
 
     def _is_next_parameter(self, match: re.Match[str]) -> bool:
-        key, starts_line = match["key"], self.reader.text[match.start() - 1] == "\n"
+        key, starts_line = match["key"], self.cursor.text[match.start() - 1] == "\n"
         if key in self.seen or not self.tool:
             return False
         if not self.tool.knows(key):
@@ -210,31 +210,31 @@ class _Value:
 
     def _is_last_word(self, match: re.Match[str]) -> bool:
         """Whether only the end of the reply, or another call, follows these closers."""
-        reader = self.reader
-        if reader.text[match.start() - 1] == " ":
+        cursor = self.cursor
+        if cursor.text[match.start() - 1] == " ":
             return False  # a mention
-        for frame in reversed(reader.frames):
-            reader.take(frame.closers)
-        if reader.peek() and not reader.is_token():
-            reader.skip_space()
-            if all(row.weak for row, _ in reader.dialects.at(reader.text, reader.at, reader.final)):
+        for frame in reversed(cursor.frames):
+            cursor.take(frame.closers)
+        if cursor.peek() and not cursor.is_token():
+            cursor.skip_space()
+            if all(row.weak for row, _ in cursor.dialects.at(cursor.text, cursor.at, cursor.final)):
                 return False
         return not self._goes_on(match.end(), closed=False)
 
     def _goes_on(self, position: int, *, closed: bool = True) -> bool:
         """Whether a later closer has no opener, which shows that this one is inside the value."""
-        reader = self.reader
-        if reader.quoted or not self.tool:
+        cursor = self.cursor
+        if cursor.quoted or not self.tool:
             return False
-        for sign, match in self.row.signs.scan(reader.text, position, reader.final):
-            reader.at = match.end()
+        for sign, match in self.row.signs.scan(cursor.text, position, cursor.final):
+            cursor.at = match.end()
             if sign is _Sign.PARAMETER:
                 return False
             if sign is _Sign.CLOSER and (
-                reader.sees(self.row.closers)
-                or reader.sees(self.row.parameters)
-                or reader.frame_closer()
+                cursor.sees(self.row.closers)
+                or cursor.sees(self.row.parameters)
+                or cursor.frame_closer()
             ):
-                stutter = closed and _ONLY_TAGS.fullmatch(reader.text, position, match.start())
+                stutter = closed and _ONLY_TAGS.fullmatch(cursor.text, position, match.start())
                 return not stutter
         return False

@@ -8,11 +8,11 @@
 import re
 from dataclasses import dataclass
 
-from toolmend.repair import spans
-from toolmend.repair.arguments import ARGUMENT_KEYS, LABEL_KEYS, NAME_KEYS, loses_argument
-from toolmend.repair.dialects.markers import markers
-from toolmend.repair.dialects.reader import Dialect, Mismatch, Reader, TextCall
-from toolmend.repair.syntax import as_object
+from toolmend.jsontext import spans
+from toolmend.repair.calls.arguments import ARGUMENT_KEYS, LABEL_KEYS, NAME_KEYS, loses_argument
+from toolmend.repair.calls.syntax import as_object
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.templates import markers
 from toolmend.wire import loads
 
 _KEY = markers("$quote$key$quote :")
@@ -23,63 +23,63 @@ _LABELS = (*LABEL_KEYS, "index")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Envelope(Dialect):
-    def read(self, reader: Reader, opener: re.Match[str]) -> list[TextCall]:
+    def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         start = opener.start()
-        self._look_ahead(reader, start)
-        reader.at = start
-        members = spans.members(reader.literal())
-        name, arguments = self._parts(reader, dict(members), len(members))
-        tool = reader.tool(self, name)
-        call = reader.call(self, name, tool, arguments, start)
-        reader.end_of_json()
-        reader.sealed = False
+        self._look_ahead(cursor, start)
+        cursor.at = start
+        members = spans.members(cursor.literal())
+        name, arguments = self._parts(cursor, dict(members), len(members))
+        tool = cursor.tool(self, name)
+        call = cursor.call(self, name, tool, arguments, start)
+        cursor.end_of_json()
+        cursor.sealed = False
         return [call]
 
-    def _look_ahead(self, reader: Reader, start: int) -> None:
+    def _look_ahead(self, cursor: Cursor, start: int) -> None:
         """Give up on ordinary JSON at its first telling key, so that it can stream."""
-        reader.at, name = start + 1, ""
-        if reader.framed:
-            reader.commit(self, name)
+        cursor.at, name = start + 1, ""
+        if cursor.framed:
+            cursor.commit(self, name)
         for _ in range(len(_LABELS)):
-            key = reader.expect(_KEY)["key"]
-            if key in ARGUMENT_KEYS or (key == "function" and reader.peek() == "{"):
-                if name and not reader.framed:
-                    reader.commit(self, name)
+            key = cursor.expect(_KEY)["key"]
+            if key in ARGUMENT_KEYS or (key == "function" and cursor.peek() == "{"):
+                if name and not cursor.framed:
+                    cursor.commit(self, name)
                 return None
-            if key not in NAME_KEYS + _LABELS or reader.peek() in ("{", "["):
-                if reader.framed:
+            if key not in NAME_KEYS + _LABELS or cursor.peek() in ("{", "["):
+                if cursor.framed:
                     return None
                 raise Mismatch
-            value = loads(reader.literal())
+            value = loads(cursor.literal())
             if key in NAME_KEYS:
                 name = str(value)
-                reader.tool(self, name)
-                if reader.framed:
-                    return reader.commit(self, name)
-            elif key == "type" and value not in _CALL_TYPES and not reader.framed:
+                cursor.tool(self, name)
+                if cursor.framed:
+                    return cursor.commit(self, name)
+            elif key == "type" and value not in _CALL_TYPES and not cursor.framed:
                 raise Mismatch
-            reader.expect(_COMMA)
+            cursor.expect(_COMMA)
 
-    def _parts(self, reader: Reader, members: dict[str, str], count: int) -> tuple[str, str]:
+    def _parts(self, cursor: Cursor, members: dict[str, str], count: int) -> tuple[str, str]:
         """The name, and the text of the arguments."""
         if len(members) < count:
             raise Mismatch  # a repeated key has two readings
         own = {key: text for key, text in members.items() if key not in _LABELS}
         if list(own) == ["function"] and own["function"][0] == "{":
             inner = spans.members(own["function"])
-            return self._parts(reader, dict(inner), len(inner))
+            return self._parts(cursor, dict(inner), len(inner))
         named = [key for key in NAME_KEYS if own.get(key, "").startswith('"')]
         name_key = min(
-            named, key=lambda key: not reader.tools.resolve(loads(own[key])), default=None
+            named, key=lambda key: not cursor.tools.resolve(loads(own[key])), default=None
         )
         if name_key is None:
-            if reader.framed and count == 1:
+            if cursor.framed and count == 1:
                 [(name, arguments)] = members.items()
                 return name, _object(arguments)
             raise Mismatch
         name = loads(members.pop(name_key))
         del own[name_key]
-        tool = reader.tools.resolve(name)
+        tool = cursor.tools.resolve(name)
         declared = tool.schema.properties if tool else frozenset()
         key = next(iter(own)) if len(own) == 1 else ""
         if key in ARGUMENT_KEYS and (key not in declared or own[key][0] == "{"):
@@ -90,7 +90,7 @@ class Envelope(Dialect):
                 raise Mismatch
             return name, arguments
         beside = {key: text for key, text in members.items() if key in own or key in declared}
-        if not reader.framed or (tool and not all(map(tool.knows, beside))):
+        if not cursor.framed or (tool and not all(map(tool.knows, beside))):
             raise Mismatch
         return name, spans.join_members(beside.items())
 

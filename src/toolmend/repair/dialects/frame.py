@@ -7,8 +7,8 @@
 import re
 from dataclasses import dataclass
 
-from toolmend.repair.dialects.markers import markers
-from toolmend.repair.dialects.reader import Dialect, Enclosure, Mismatch, Place, Reader, TextCall
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Enclosure, Mismatch, Place, TextCall
+from toolmend.repair.dialects.templates import markers
 
 _SEPARATORS = markers(",", ";")
 _STRONG_SEPARATORS = markers(",", ";", "] $ahead</")  # a list that lost its opening bracket
@@ -20,53 +20,53 @@ class Frame(Dialect):
     is_list: bool = False
     trims: bool = False  # raw values inside it lose their edge whitespace
 
-    def read(self, reader: Reader, opener: re.Match[str]) -> list[TextCall]:
-        if self.exact and not reader.tools.resolve(opener["name"]):
+    def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
+        if self.exact and not cursor.tools.resolve(opener["name"]):
             raise Mismatch  # the message is addressed to someone who is no tool
-        reader.frames.append(Enclosure(self, opener[0], self.closers, self.trims))
-        calls = self._next(reader)
-        while not reader.take(self.closers):
-            end = reader.at
-            reader.take(_SEPARATORS if self.weak else _STRONG_SEPARATORS)
-            if reader.at > end and reader.take(self.closers):
+        cursor.frames.append(Enclosure(self, opener[0], self.closers, self.trims))
+        calls = self._next(cursor)
+        while not cursor.take(self.closers):
+            end = cursor.at
+            cursor.take(_SEPARATORS if self.weak else _STRONG_SEPARATORS)
+            if cursor.at > end and cursor.take(self.closers):
                 break
-            more = None if self._ends_unclosed(reader) else self._further(reader)
+            more = None if self._ends_unclosed(cursor) else self._further(cursor)
             if not more:
-                reader.at = end
+                cursor.at = end
                 return calls
             calls += more
-        reader.sealed |= bool(not self.weak and self.close)
+        cursor.sealed |= bool(not self.weak and self.close)
         return calls
 
-    def _next(self, reader: Reader) -> list[TextCall]:
-        if not reader.peek():
-            reader.ran_out()
-        reader.skip_space()
-        return reader.calls(Place.FRAME, self.holds)
+    def _next(self, cursor: Cursor) -> list[TextCall]:
+        if not cursor.peek():
+            cursor.ran_out()
+        cursor.skip_space()
+        return cursor.calls(Place.FRAME, self.holds)
 
-    def _ends_unclosed(self, reader: Reader) -> bool:
-        if reader.peek():
-            reader.skip_space()
-            if reader.frame_ends(reader.at):
+    def _ends_unclosed(self, cursor: Cursor) -> bool:
+        if cursor.peek():
+            cursor.skip_space()
+            if cursor.frame_ends(cursor.at):
                 return True
-            opens = reader.dialects.at(reader.text, reader.at, reader.final)
+            opens = cursor.dialects.at(cursor.text, cursor.at, cursor.final)
             return not self.is_list and any(dialect is self for dialect, _ in opens)
         if self.is_list:
-            reader.ran_out()
+            cursor.ran_out()
         return True
 
-    def _further(self, reader: Reader) -> list[TextCall] | None:
+    def _further(self, cursor: Cursor) -> list[TextCall] | None:
         """The next calls in the frame, or None if it is over without its closer."""
-        start, attempt, sealed = reader.at, reader.attempt, reader.sealed
+        start, attempt, sealed = cursor.at, cursor.attempt, cursor.sealed
         try:
-            return self._next(reader)
+            return self._next(cursor)
         except Mismatch:
-            if reader.attempt is not attempt or self.is_list:
+            if cursor.attempt is not attempt or self.is_list:
                 raise
-        reader.at = start
-        if self.closers.cut_at(reader.text, start) or reader.is_token():
+        cursor.at = start
+        if self.closers.cut_at(cursor.text, start) or cursor.is_token():
             return None
-        is_prose = reader.text[start - 1] == "\n" and reader.text[start].isalpha()
+        is_prose = cursor.text[start - 1] == "\n" and cursor.text[start].isalpha()
         if self.close and not (sealed or is_prose):
             raise Mismatch  # what follows the body may have been meant as part of it
         return None

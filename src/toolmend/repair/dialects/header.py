@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from toolmend.repair.dialects.markers import markers
-from toolmend.repair.dialects.reader import Dialect, Mismatch, Reader, TextCall
-from toolmend.repair.syntax import as_object
-from toolmend.repair.toolbox import Tool
+from toolmend.repair.calls.syntax import as_object
+from toolmend.repair.calls.toolbox import Tool
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.templates import markers
 from toolmend.wire import loads
 
 _GLUED_OBJECT = markers("{")
@@ -16,34 +16,34 @@ _GLUED_OBJECT = markers("{")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Header(Dialect):
     # Reads the object at the cursor if it is not written as JSON.
-    notation: Callable[[Reader, Tool | None], str] | None = None
+    notation: Callable[[Cursor, Tool | None], str] | None = None
 
-    def read(self, reader: Reader, opener: re.Match[str]) -> list[TextCall]:
+    def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         server = opener.groupdict().get("server")
         name = f"{server}__{opener['name']}" if server else opener["name"]
-        tool = reader.tool(self, name)
+        tool = cursor.tool(self, name)
         strong_closers = None if self.weak or not self.close else self.closers
-        if strong_closers and reader.sees(strong_closers):
+        if strong_closers and cursor.sees(strong_closers):
             arguments = "{}"
         else:
-            if reader.peek() not in ("{", '"', "(" if self.notation else "{"):
-                reader.fail(self.closers)
-            reader.commit(self, name, strong_closers)
-            reader.skip_space()
+            if cursor.peek() not in ("{", '"', "(" if self.notation else "{"):
+                cursor.fail(self.closers)
+            cursor.commit(self, name, strong_closers)
+            cursor.skip_space()
             if self.notation:
-                arguments = self.notation(reader, tool)
+                arguments = self.notation(cursor, tool)
             else:
-                arguments = _object(reader.literal(closers=strong_closers))
-        call = reader.call(self, name, tool, arguments, opener.start())
-        reader.end_of_json(strong_closers)
-        reader.sealed = bool(reader.take(self.closers))
-        if not reader.sealed and reader.peek():
-            reader.skip_space()
-            over = reader.frame_ends(reader.at) or reader.is_token()
-            over = over or self.closers.cut_at(reader.text, reader.at)
-            if reader.sees(_GLUED_OBJECT) or (self.close and not over):
+                arguments = _object(cursor.literal(closers=strong_closers))
+        call = cursor.call(self, name, tool, arguments, opener.start())
+        cursor.end_of_json(strong_closers)
+        cursor.sealed = bool(cursor.take(self.closers))
+        if not cursor.sealed and cursor.peek():
+            cursor.skip_space()
+            over = cursor.frame_ends(cursor.at) or cursor.is_token()
+            over = over or self.closers.cut_at(cursor.text, cursor.at)
+            if cursor.sees(_GLUED_OBJECT) or (self.close and not over):
                 raise Mismatch
-            reader.at = call.end
+            cursor.at = call.end
         return [call]
 
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from toolmend.repair.dialects.markers import Markers, markers
-from toolmend.repair.dialects.reader import Dialect, Mismatch, Reader, TextCall
-from toolmend.repair.spans import join_members
+from toolmend.jsontext.spans import join_members
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.templates import Markers, markers
 
 _COMMA = markers(",")
 
@@ -20,29 +20,29 @@ class Keywords(Dialect):
     def keywords(self) -> Markers[None]:
         return markers(*self.keyword)
 
-    def read(self, reader: Reader, opener: re.Match[str]) -> list[TextCall]:
+    def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         name = opener["name"]
-        if name not in reader.tools.functions:
+        if not cursor.tools.has(name):
             name = name.removesuffix(".call")  # how Llama calls its built-in tools
-        tool = reader.tool(self, name)
-        if reader.peek() == "{":
-            reader.commit(self, name)
-            arguments = reader.literal()
-            reader.expect(self.closers)
+        tool = cursor.tool(self, name)
+        if cursor.peek() == "{":
+            cursor.commit(self, name)
+            arguments = cursor.literal()
+            cursor.expect(self.closers)
         else:
-            if reader.sees(self.keywords):
-                reader.commit(self, name)
-            arguments = join_members(self._members(reader).items())
-        reader.sealed = False
-        return [reader.call(self, name, tool, arguments, opener.start())]
+            if cursor.sees(self.keywords):
+                cursor.commit(self, name)
+            arguments = join_members(self._members(cursor).items())
+        cursor.sealed = False
+        return [cursor.call(self, name, tool, arguments, opener.start())]
 
-    def _members(self, reader: Reader) -> dict[str, str]:
+    def _members(self, cursor: Cursor) -> dict[str, str]:
         members: dict[str, str] = {}
-        while not reader.take(self.closers):
-            key = reader.expect(self.keywords, self.closers)["key"]
+        while not cursor.take(self.closers):
+            key = cursor.expect(self.keywords, self.closers)["key"]
             if key in members:
                 raise Mismatch
-            members[key] = reader.literal(python=True)
-            if not reader.take(_COMMA) and self.commas and not reader.sees(self.closers):
-                reader.fail(self.closers)
+            members[key] = cursor.literal(python=True)
+            if not cursor.take(_COMMA) and self.commas and not cursor.sees(self.closers):
+                cursor.fail(self.closers)
         return members

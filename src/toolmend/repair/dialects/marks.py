@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from toolmend.repair.dialects.markers import Markers, markers
-from toolmend.repair.dialects.reader import Place
+from toolmend.repair.dialects.cursor import Place
+from toolmend.repair.dialects.templates import Markers, markers
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,10 +9,10 @@ import re
 from functools import cache
 from importlib.metadata import entry_points
 
-from toolmend.repair.dialects.markers import Markers, markers, trigger_for
+from toolmend.repair.dialects.cursor import Dialect, Place
 from toolmend.repair.dialects.marks import MARKS, REASONING, Mark, Reasoning
-from toolmend.repair.dialects.reader import Dialect, Place
 from toolmend.repair.dialects.table import DIALECTS
+from toolmend.repair.dialects.templates import Markers, markers, trigger_for
 
 _STRAY = ("</s>", "</response>", "</parameter>", "</arg_value>")
 _BY_NAME = r"[\w.-]{1,128}(?:[{\[(\n]|\Z)"  # a word that may be a tool's name before its arguments

@@ -1,8 +1,9 @@
 """Every dialect that ships, as rows. Where two rows share an opener, the earlier is tried first.
 
-Frames and bodies are separate rows, so any body is read in any frame. See `markers` for templates.
+Frames and bodies are separate rows, so any body is read in any frame. `templates` has the notation.
 """
 
+from toolmend.repair.dialects.cursor import Dialect, Place
 from toolmend.repair.dialects.elements import Elements
 from toolmend.repair.dialects.envelope import Envelope
 from toolmend.repair.dialects.frame import Frame
@@ -10,7 +11,6 @@ from toolmend.repair.dialects.gemma import gemma_object
 from toolmend.repair.dialects.header import Header
 from toolmend.repair.dialects.keywords import Keywords
 from toolmend.repair.dialects.lines import Lines
-from toolmend.repair.dialects.reader import Dialect, Place
 from toolmend.repair.dialects.tags import Tags
 
 _DSML = ("｜DSML｜ ", "｜｜DSML｜｜ ", "|DSML| ", "||DSML|| ", "‖DSML‖ ", "｜GCML｜ ")

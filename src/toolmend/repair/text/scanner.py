@@ -11,15 +11,15 @@
 
 import re
 
-from toolmend.repair.dialects.markers import NeedMore
+from toolmend.jsontext.spans import skip_space
+from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.repair.dialects.cursor import Cursor, Place, TextCall
 from toolmend.repair.dialects.marks import Mark, Reasoning
-from toolmend.repair.dialects.reader import Place, Reader, TextCall
 from toolmend.repair.dialects.registry import registry
-from toolmend.repair.spans import skip_space
+from toolmend.repair.dialects.templates import NeedMore
 from toolmend.repair.text.mentions import closer_is_mention, ends_block, token_is_mention
 from toolmend.repair.text.quoting import Quoting
 from toolmend.repair.text.runs import read_run
-from toolmend.repair.toolbox import Toolbox
 
 _CONTEXT = 2  # characters kept from before the undecided text
 _ALWAYS_RETRY_BELOW = 64
@@ -80,7 +80,7 @@ class Scanner:
 
     def _scan(self, final: bool) -> tuple[str, str]:
         text = self._tail + "".join(self._pending)
-        self._reader = Reader(text, final, self._registry, self._tools, self._model)
+        self._cursor = Cursor(text, final, self._registry, self._tools, self._model)
         self._at = _CONTEXT
         try:
             while self._at < len(text):
@@ -107,7 +107,7 @@ class Scanner:
 
     def _say(self, end: int) -> None:
         """The text up to `end` is prose."""
-        prose, self._at = self._reader.text[self._at : end], end
+        prose, self._at = self._cursor.text[self._at : end], end
         if prose:
             self._quoting.unread.append(prose)
             (self.held or self._text).append(prose)
@@ -122,13 +122,13 @@ class Scanner:
         self._opening = True
 
     def _at_opening(self) -> None:
-        reader = self._reader
-        reader.at = self._at
-        start = skip_space(reader.text, self._at)
-        if not reader.peek():
+        cursor = self._cursor
+        cursor.at = self._at
+        start = skip_space(cursor.text, self._at)
+        if not cursor.peek():
             self._at = start if self.removed and not self.spoken else self._at
             return self._say(start)
-        blanks = reader.text[self._at : start]
+        blanks = cursor.text[self._at : start]
         self._quoting.restart()
         self._quoting.unread.append(blanks if "\n" in blanks or not self.removed else "")
         fresh = not self.spoken or self._after_reasoning
@@ -141,7 +141,7 @@ class Scanner:
         return None
 
     def _in_prose(self) -> None:
-        text = self._reader.text
+        text = self._cursor.text
         if self._fenced:
             hit = self._search(text, self._at)
             self._say(hit.start() if hit else len(text))
@@ -160,16 +160,16 @@ class Scanner:
 
     def _examine(self, start: int, place: Place) -> bool:
         """Take the calls or the marker that start here. If none do, set `_text_until`."""
-        reader, quoting = self._reader, self._quoting
+        cursor, quoting = self._cursor, self._quoting
         self._text_until = start
         by_name = place and self._may_be_tool(start)
-        if not by_name and not self._registry.may_open(reader.text, start, place):
+        if not by_name and not self._registry.may_open(cursor.text, start, place):
             return False
         quoting.catch_up()
         if not (quoting.fence or self._sealed or self._invented):
-            run = read_run(reader, start, place, quoting)
+            run = read_run(cursor, start, place, quoting)
             if run.calls:
-                run.calls[0].written = reader.text[self._at : start] + run.calls[0].written
+                run.calls[0].written = cursor.text[self._at : start] + run.calls[0].written
                 self.held += run.calls
                 self._called, self._opening = True, False
                 self._at = run.end
@@ -179,30 +179,30 @@ class Scanner:
             if run.refusal:
                 self._refuse(run.refusal)
                 return False
-        elif quoting.fence and reader.text[start] not in "<[◂◁":
+        elif quoting.fence and cursor.text[start] not in "<[◂◁":
             if quoting.fence[0] in "`~":
                 self._search = self._registry.fence_trigger(quoting.fence[0]).search
                 self._fenced = True
             return False
-        marks = self._registry.marks.at(reader.text, start, reader.final)
+        marks = self._registry.marks.at(cursor.text, start, cursor.final)
         return any(self._mark(mark, match) for (mark, needs), match in marks if needs <= place)
 
     def _may_be_tool(self, start: int) -> bool:
-        reader = self._reader
-        word = _NAME.match(reader.text, start)
+        cursor = self._cursor
+        word = _NAME.match(cursor.text, start)
         if not word:
             return False
-        if word.end() == len(reader.text) and not reader.final:
+        if word.end() == len(cursor.text) and not cursor.final:
             return self._tools.has_prefix(word[0])
-        return word[0] in self._tools.functions
+        return self._tools.has(word[0])
 
     def _mark(self, mark: Mark | Reasoning, match: re.Match[str]) -> bool:
-        reader, quoting = self._reader, self._quoting
+        cursor, quoting = self._cursor, self._quoting
         if mark is Mark.REASONING_END:
             return self._lone_closer(match)
         quoted = quoting.fence or quoting.inline or quoting.quoted_line
         answers_call = self._called and mark in (Mark.RESULT, Mark.OBSERVATION)
-        if quoted or (not answers_call and token_is_mention(reader, match, quoting)):
+        if quoted or (not answers_call and token_is_mention(cursor, match, quoting)):
             if isinstance(mark, Reasoning) and mark.prefilled:
                 self._quoted_opener |= bool(quoted)
                 self._late_opener |= not quoted
@@ -218,11 +218,11 @@ class Scanner:
         return True
 
     def _open_block(self, block: Reasoning, opener: re.Match[str]) -> bool:
-        reader = self._reader
+        cursor = self._cursor
         if self.spoken and not block.message:
             self._late_opener |= block.prefilled
             return False
-        if block.words and not any(block.closers.scan(reader.text, opener.end(), reader.final)):
+        if block.words and not any(block.closers.scan(cursor.text, opener.end(), cursor.final)):
             return False
         self._block, self._sealed, self.last_reasoning = block, False, []
         self._skip(opener.end(), "reasoning")
@@ -231,7 +231,7 @@ class Scanner:
     def _lone_closer(self, closer: re.Match[str]) -> bool:
         late, quoted = self._late_opener, self._quoted_opener
         self._late_opener = self._quoted_opener = False
-        mention = closer_is_mention(self._reader, closer, self._quoting, paired=late or quoted)
+        mention = closer_is_mention(self._cursor, closer, self._quoting, paired=late or quoted)
         self._invented &= self._called or mention or late  # reasoning may speak of results
         in_code = "`" in self._quoting.inline or (self._quoting.fence and quoted)
         if not (mention and in_code) or late:
@@ -255,18 +255,18 @@ class Scanner:
             self.refusals.append(reason)
 
     def _in_reasoning(self, block: Reasoning) -> None:
-        reader = self._reader
-        hit = block.closers.trigger.search(reader.text, self._at)
-        self._think(block, hit.start() if hit else len(reader.text))
-        closer = hit and block.closers.first(reader.text, self._at, reader.final)
-        if closer and ends_block(reader, closer, block, self._quoting):
+        cursor = self._cursor
+        hit = block.closers.trigger.search(cursor.text, self._at)
+        self._think(block, hit.start() if hit else len(cursor.text))
+        closer = hit and block.closers.first(cursor.text, self._at, cursor.final)
+        if closer and ends_block(cursor, closer, block, self._quoting):
             self._block = None
             self._skip(closer.end(), "reasoning")
         elif hit:
             self._think(block, self._at + 1)
 
     def _think(self, block: Reasoning, end: int) -> None:
-        thought, self._at = self._reader.text[self._at : end], end
+        thought, self._at = self._cursor.text[self._at : end], end
         self._reasoning.append(thought)
         self._quoting.unread.append(thought)
         if not block.message:

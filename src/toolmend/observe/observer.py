@@ -4,11 +4,11 @@ import logging
 from datetime import UTC, datetime
 from time import time
 
-from toolmend.gateway.inspector.ring import Ring
-from toolmend.gateway.metrics import Metrics
-from toolmend.gateway.recorder import Recorder
-from toolmend.records.record import CANCELLED, CLEAN, ERROR, delivered, outcome_of, record_of, wrote
-from toolmend.turn import Turn
+from toolmend.observe.inspector.ring import Ring
+from toolmend.observe.metrics import Metrics
+from toolmend.observe.record import CANCELLED, CLEAN, ERROR, delivered, outcome_of, record_of, wrote
+from toolmend.observe.recorder import Recorder
+from toolmend.turn.turn import Turn
 from toolmend.wire import dumps, printable
 
 _MAX_LINES = 32

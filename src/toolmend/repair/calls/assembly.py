@@ -7,7 +7,7 @@
 
 from itertools import pairwise
 
-from toolmend.repair.spans import quote
+from toolmend.jsontext.spans import quote
 from toolmend.wire import Json
 
 _OWN_FIELDS = frozenset({"index", "id", "type", "function", "custom"})

@@ -12,13 +12,13 @@ from typing import Any
 
 import msgspec
 
-from toolmend.repair import spans
-from toolmend.repair.aliases import fold, same_spelling
-from toolmend.repair.literals import MAX_DEPTH, as_literal
-from toolmend.repair.scalars import as_integer, conversions, is_lone_item
-from toolmend.repair.schema import Schema, Shape
-from toolmend.repair.spans import Members
-from toolmend.repair.toolbox import Tool
+from toolmend.jsontext import spans
+from toolmend.jsontext.literals import MAX_DEPTH, as_literal
+from toolmend.jsontext.spans import Members
+from toolmend.repair.calls.aliases import fold, same_spelling
+from toolmend.repair.calls.scalars import as_integer, conversions, is_lone_item
+from toolmend.repair.calls.schema import Schema, Shape
+from toolmend.repair.calls.toolbox import Tool
 from toolmend.wire import Json, loads
 
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")

@@ -9,7 +9,7 @@
 import re
 from collections.abc import Callable
 
-from toolmend.repair.spans import join_elements, quote, skip_space
+from toolmend.jsontext.spans import join_elements, quote, skip_space
 from toolmend.wire import loads
 
 MAX_DEPTH = 64

@@ -9,8 +9,8 @@
 import re
 from collections.abc import Collection
 
-from toolmend.repair.aliases import fold, synonyms
-from toolmend.repair.syntax import LEAKED_TOKEN
+from toolmend.repair.calls.aliases import fold, synonyms
+from toolmend.repair.calls.syntax import LEAKED_TOKEN
 
 _MAX_LENGTH = 512
 _NOISE = re.compile(

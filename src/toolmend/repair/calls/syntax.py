@@ -8,8 +8,8 @@
 
 import re
 
-from toolmend.repair.literals import Malformed, read_literal
-from toolmend.repair.spans import members
+from toolmend.jsontext.literals import Malformed, read_literal
+from toolmend.jsontext.spans import members
 from toolmend.wire import loads
 
 LEAKED_TOKEN = (

@@ -6,10 +6,9 @@ Cost: nothing for a profile without such rules; otherwise a shallow copy of each
 import re
 from functools import lru_cache
 
-from toolmend.prepare.history import short_hash
 from toolmend.prepare.roles import simplest
 from toolmend.settings.profiles import Profile
-from toolmend.wire import REASONING_FIELDS, Json, text_of
+from toolmend.wire import REASONING_FIELDS, Json, short_hash, text_of
 
 _ID_FORMS = {
     "short": (re.compile(r"[A-Za-z0-9_-]{1,40}"), 32),

@@ -11,16 +11,18 @@ Only the first reply's prose reaches the client. A later try gives its calls and
 it fails, the first reply goes out as it would have.
 """
 
+from toolmend.offer import Offer
 from toolmend.prepare import prepare
 from toolmend.prepare.feedback import Fault, asking_again
 from toolmend.prepare.fields import forces_call
 from toolmend.prepare.refusals import learn
 from toolmend.repair.mender import ReplyMender, limit_of
+from toolmend.repair.verdict import Outcome, Verdict
 from toolmend.replies.forms import as_chunk, as_completion, summed
 from toolmend.replies.reader import BodyReader
 from toolmend.settings.config import Config, Provider
 from toolmend.settings.profiles import Profile, profile_for
-from toolmend.wire import NO_HINTS, ApiError, Hints, Json, Repair
+from toolmend.wire import NO_HINTS, ApiError, Ending, Hints, Json, Repair
 
 _MISSHAPEN = (AttributeError, TypeError, LookupError, ValueError, RecursionError)
 _MAX_LESSONS = 1024
@@ -51,17 +53,16 @@ class Turn:
 
     def _ask(self, request: Json) -> None:
         self._asked = request
-        self.body, renamed = prepare(request, self.profile, self.hints)
+        offer = Offer(self.request, self.hints)
+        self.body = prepare(request, offer, self.profile)
         if self._extra:
             self.body |= self._extra
         self._reader = BodyReader()
         self.over = False  # the rest of this body can be ignored
         self._mender = ReplyMender(
-            self.request,
+            offer,
             self.config,
             split_calls=self.profile.split_calls,
-            hints=self.hints,
-            renamed=renamed,
             token_limit=limit_of(self.body),
         )
 
@@ -138,10 +139,12 @@ class Turn:
         if len(mender.outcomes) != 1 or self.tries > self.profile.ask_again:
             return False
         [outcome], [choice] = mender.outcomes.values(), mender.choices.values()
-        failed = outcome.problems or (not outcome.calls and forces_call(self.request))
+        failed = outcome.verdict is Verdict.IN_DOUBT or (
+            not outcome.calls and forces_call(self.request)
+        )
         if (
             not failed
-            or outcome.final
+            or _is_final(outcome)
             or self.hints.review
             or self.request.get("tool_choice") == "none"
         ):
@@ -154,7 +157,7 @@ class Turn:
         why = faults[0].problem if faults else "a call was required and there was none"
         self.notes.append(Repair("ask_again", f"asked the model again: {why}"))
         self.tries += 1
-        text, offered = "".join(choice.text), list(mender.tools.functions)
+        text, offered = "".join(choice.text), list(mender.offer.tools)
         self._ask(asking_again(self._asked, text, faults, offered))
         return True
 
@@ -162,7 +165,8 @@ class Turn:
         usage = summed(self.first.usage, second.usage)
         self.first.usage = usage if isinstance(usage, dict) else None
         sound = [
-            each.calls and not (each.problems or each.final) for each in second.outcomes.values()
+            each.calls and not (each.problems or _is_final(each))
+            for each in second.outcomes.values()
         ]
         if sound == [True]:
             self.first.adopt(second)
@@ -188,6 +192,12 @@ class Lessons:
     def keep(self, turn: Turn, provider: Provider) -> None:
         if turn.learned and not turn.error and len(self._learned) < _MAX_LESSONS:
             self._learned[turn.request["model"], provider] = turn.learned
+
+
+def _is_final(outcome: Outcome) -> bool:
+    return (
+        outcome.ending is not Ending.CLEAN or outcome.over_budget or outcome.verdict is Verdict.TEXT
+    )
 
 
 def _misshapen(error: Exception) -> ApiError:

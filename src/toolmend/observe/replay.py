@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from toolmend.records.record import VERSION, Record, WrittenCall
+from toolmend.jsontext.spans import skip_space
+from toolmend.observe.record import VERSION, Record, WrittenCall
+from toolmend.offer import Offer
 from toolmend.repair.mender import ReplyMender, mender_for
-from toolmend.repair.spans import skip_space
 from toolmend.replies.reader import BodyReader
 from toolmend.settings.config import Config
 from toolmend.wire import ApiError, Hints, Json
@@ -71,7 +72,7 @@ def _document(value: object, request: Json | None, config: Config) -> Replayed:
         raise Unreadable("it is neither a record nor a completion with `choices[0].message`")
     given = request or value.get("request") or {"tools": value.get("tools")}
     mender = mender_for(given, config, completion.get("model"))
-    if len(mender.tools.functions) < sum("function" in each for each in given.get("tools") or ()):
+    if len(mender.offer.declared) < sum("function" in each for each in given.get("tools") or ()):
         raise Unreadable("a tool of the request has no name of its own")
     mender.take_whole(completion)
     mender.settle(done=True)
@@ -100,14 +101,13 @@ def _record(record: Record) -> Replayed:
     # The prompt was not kept, so the markup that was found in it stands in for it.
     messages = [{"role": "tool", "content": markup} for markup in record.echoed]
     request = {"model": record.model, "messages": messages, "tools": record.tools}
+    hints = Hints(
+        review=setting.review, whole_numbers=setting.whole_numbers, freeform=setting.freeform
+    )
     mender = ReplyMender(
-        request | {"tool_choice": record.tool_choice},
+        Offer(request | {"tool_choice": record.tool_choice}, hints, setting.renamed),
         Config(tools=setting.tool_rules),
         split_calls=setting.split_calls,
-        hints=Hints(
-            review=setting.review, whole_numbers=setting.whole_numbers, freeform=setting.freeform
-        ),
-        renamed=setting.renamed,
         token_limit=setting.token_limit,
     )
     for index, choice in enumerate(reply.choices):

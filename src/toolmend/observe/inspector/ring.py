@@ -3,7 +3,7 @@
 from collections import deque
 from itertools import islice
 
-from toolmend.records.record import Shown
+from toolmend.observe.record import Shown
 from toolmend.wire import Json, Repair, dumps, loads
 
 MAX_BYTES = 4 * 1024 * 1024

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from toolmend.records.record import CANCELLED, ERROR
+from toolmend.observe.record import CANCELLED, ERROR
 from toolmend.wire import Repair
 
 MAX_MODELS = 50

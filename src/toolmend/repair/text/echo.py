@@ -11,8 +11,8 @@ import html
 import re
 from functools import cached_property
 
-from toolmend.repair.dialects.markers import plain
-from toolmend.repair.spans import same_value
+from toolmend.jsontext.spans import same_value
+from toolmend.repair.dialects.templates import plain
 from toolmend.wire import Json, text_of
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt]))?")

@@ -7,7 +7,7 @@ import msgspec
 from toolmend.repair.choice import Choice
 from toolmend.repair.mender import ReplyMender
 from toolmend.settings.config import ToolRules
-from toolmend.turn import Turn
+from toolmend.turn.turn import Turn
 from toolmend.wire import Json, Repair, text_of
 
 VERSION = 1
@@ -123,7 +123,7 @@ def delivered(mender: ReplyMender) -> list[Shown]:
         Shown(
             "".join(mender.choices[index].sent) + outcome.text,
             [ShownCall(call.name, call.arguments) for call in outcome.calls],
-            outcome.finish_reason,
+            mender.finish_reason(index),
         )
         for index, outcome in mender.outcomes.items()
     ]
@@ -138,7 +138,7 @@ def record_of(turn: Turn, api: str, time: str) -> Record:
         for each in mender.choices.values()
     ]
     rules = {
-        name: each for name, each in turn.config.tools.items() if name in mender.tools.functions
+        name: each for name, each in turn.config.tools.items() if name in mender.offer.declared
     }
     return Record(
         version=VERSION,
@@ -155,7 +155,7 @@ def record_of(turn: Turn, api: str, time: str) -> Record:
             hints.review,
             hints.whole_numbers,
             dict(hints.freeform),
-            dict(mender.renamed),
+            dict(mender.offer.renamed),
             rules,
         ),
         echoed=mender.echoed,

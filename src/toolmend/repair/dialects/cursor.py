@@ -1,6 +1,6 @@
 """The cursor that every grammar reads with, and what a dialect is.
 
-A grammar reads straight through and never waits. If the text runs out, the reader raises NeedMore
+A grammar reads straight through and never waits. If the text runs out, the cursor raises NeedMore
 and the scanner tries again later, or raises Cut if the reply is over.
 """
 
@@ -11,10 +11,10 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NoReturn, Protocol
 
-from toolmend.repair.dialects.markers import Markers, NeedMore, markers
-from toolmend.repair.literals import Malformed, Unfinished, read_literal
-from toolmend.repair.spans import skip_space
-from toolmend.repair.toolbox import Tool, Toolbox
+from toolmend.jsontext.literals import Malformed, Unfinished, read_literal
+from toolmend.jsontext.spans import skip_space
+from toolmend.repair.calls.toolbox import Tool, Toolbox
+from toolmend.repair.dialects.templates import Markers, NeedMore, markers
 
 _MAX_NESTING = 5
 _MORE_ARGUMENTS = markers(", $quote")
@@ -74,13 +74,13 @@ class Dialect(ABC):
         return markers(*self.close)
 
     @abstractmethod
-    def read(self, reader: "Reader", opener: re.Match[str]) -> list[TextCall]:
+    def read(self, cursor: "Cursor", opener: re.Match[str]) -> list[TextCall]:
         """Read on from the opener. Raise Mismatch if this is no call of this dialect."""
 
 
 @dataclass(frozen=True)
 class Enclosure:
-    """A frame that is open around the reader."""
+    """A frame that is open around the cursor."""
 
     dialect: Dialect
     opener: str
@@ -96,7 +96,7 @@ class Known(Protocol):
     stray_closers: Markers[None]
 
 
-class Reader:
+class Cursor:
     def __init__(self, text: str, final: bool, known: Known, tools: Toolbox, model: str) -> None:
         self.text, self.final = text, final
         self.known, self.dialects = known, known.dialects

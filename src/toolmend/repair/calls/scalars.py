@@ -6,9 +6,9 @@ Every function takes and gives JSON text, so digits are never rounded. Cost: one
 from collections.abc import Iterator
 from decimal import Decimal
 
-from toolmend.repair.literals import NUMBER, as_literal
-from toolmend.repair.schema import ANYTHING, Schema, Shape
-from toolmend.repair.spans import quote
+from toolmend.jsontext.literals import NUMBER, as_literal
+from toolmend.jsontext.spans import quote
+from toolmend.repair.calls.schema import ANYTHING, Schema, Shape
 
 _MAX_DIGITS = 40
 _NOTHING = ("null", "none", "undefined", "false")  # how models say that there is no list

@@ -1,10 +1,10 @@
 """The inspector's files and data. Its policy lets the page load nothing from anywhere else."""
 
-from pathlib import Path
+from importlib.resources import files
 
 from aiohttp import web
 
-from toolmend.gateway.inspector.ring import Ring
+from toolmend.observe.inspector.ring import Ring
 from toolmend.wire import ApiError, dumps
 
 _FILES = {
@@ -28,7 +28,7 @@ def file(path: str, status: int = 200) -> web.Response | None:
     if path not in _FILES:
         return None
     name, kind = _FILES[path]
-    text = Path(__file__).with_name(name).read_text("utf-8")
+    text = (files("toolmend.observe.inspector") / name).read_text("utf-8")
     return web.Response(text=text, status=status, content_type=kind, headers=_HEADERS)
 
 

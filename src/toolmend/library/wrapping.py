@@ -15,7 +15,7 @@ from toolmend.replies import errors
 from toolmend.settings.config import Config, Provider
 from toolmend.settings.loading import ConfigSource, load_config
 from toolmend.settings.providers import host_of
-from toolmend.turn import Lessons, Turn
+from toolmend.turn.turn import Lessons, Turn
 from toolmend.wire import ApiError, dumps, loads, printable
 
 Client = TypeVar("Client")
