@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from toolmend.jsontext.references import is_local, referent
 from toolmend.settings.profiles import Profile
 from toolmend.wire import Json, dumps, loads
 
@@ -52,7 +53,7 @@ class _Walk:
             return [self.node(each, (*path, "")) for each in node]
         if not isinstance(node, dict):
             return node
-        if self.inlines and str(node.get("$ref")).startswith("#"):
+        if self.inlines and is_local(node.get("$ref")):
             return self.inlined(node, path)
         out = {}
         for key, value in node.items():
@@ -66,9 +67,8 @@ class _Walk:
         return out
 
     def inlined(self, node: Json, path: tuple[str, ...]) -> Any:
-        reference, target = node["$ref"], self.root
-        for step in reference.split("/")[1:]:
-            target = target[step.replace("~1", "/").replace("~0", "~")]
+        reference = node["$ref"]
+        target = referent(reference, self.root)
         if reference in path:
             target = {"type": target.get("type", "object")}  # recursion stops at one level
         beside = {key: value for key, value in node.items() if key != "$ref"}
@@ -80,7 +80,10 @@ def _object_root(schema: Json) -> Json:
     root = {key: value for key, value in schema.items() if key not in (*_COMBINERS, "enum", "not")}
     properties, required = dict(root.get("properties", {})), list(root.get("required", []))
     for keyword in _COMBINERS:
-        branches = [_referent(each, schema) for each in schema.get(keyword, [])]
+        branches = [
+            referent(each["$ref"], schema) if "$ref" in each else each
+            for each in schema.get(keyword, [])
+        ]
         for branch in branches:
             for name, member in branch.get("properties", {}).items():
                 known = properties.get(name, member)
@@ -90,13 +93,6 @@ def _object_root(schema: Json) -> Json:
         required += [name for name in properties if needed and holds(name in n for n in needed)]
     root |= {"type": "object", "properties": properties}
     return root | {"required": list(dict.fromkeys(required))} if required else root
-
-
-def _referent(branch: Json, root: Json) -> Any:
-    if "$ref" not in branch:
-        return branch
-    section, name = branch["$ref"].split("/")[-2:]
-    return root[section][name]
 
 
 def _array_items(node: Json) -> None:
@@ -140,7 +136,7 @@ def _portable_patterns(node: Json) -> None:
 
 
 def _nullable_optionals(node: Json) -> None:
-    """The host checks the model's output. Rule 6 takes these nulls out again."""
+    """The host checks the model's output. Argument repair takes these nulls out again."""
     for name, member in node.get("properties", {}).items():
         if name not in node.get("required", ()):
             node["properties"][name] = {"anyOf": [member, {"type": "null"}]}

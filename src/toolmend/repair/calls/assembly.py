@@ -1,4 +1,4 @@
-"""Rule 1: join the pieces of structured calls.
+"""Join the pieces of structured calls.
 
 - A new index, or a new id with a name, opens a call. Blank means absent. A new id alone continues.
 - Pieces of a name join until the arguments begin. After that, another name voids the call.
@@ -7,23 +7,22 @@
 
 from itertools import pairwise
 
+import msgspec
+
 from toolmend.jsontext.spans import quote
 from toolmend.wire import Json
 
 _OWN_FIELDS = frozenset({"index", "id", "type", "function", "custom"})
 
 
-class Draft:
+class Draft(msgspec.Struct):
     """A structured call as the upstream sent it."""
 
-    __slots__ = ("fields", "fragments", "id", "name", "void")
-
-    def __init__(self) -> None:
-        self.id = ""
-        self.name = ""
-        self.fragments: list[str] = []
-        self.fields: Json = {}  # the provider's own, such as a thought signature
-        self.void = False
+    name: str = ""
+    fragments: list[str] = []
+    id: str = ""
+    void: bool = False  # its name changed after its arguments began
+    fields: Json = {}  # the provider's own, such as a thought signature
 
     def last_snapshot(self) -> str | None:
         """The last fragment, if the others only lead up to it."""

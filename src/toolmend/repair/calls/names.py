@@ -17,7 +17,7 @@ _NOISE = re.compile(
     rf"""
       <\|(?:channel|constrain)\|>\s*(?:commentary|analysis|final|json)*(?:\s+json)?
     | {LEAKED_TOKEN}
-    | "(?:\s+\w+="[^"]*"?)+$    # the rest of an invoke tag
+    | "(?:\s++\w++="[^"]*+"?+)++$    # the rest of an invoke tag
     | [:\#]\d+\s*$              # a call counter
     """,
     re.VERBOSE,

@@ -11,10 +11,10 @@ import json
 from functools import cached_property, lru_cache
 from itertools import islice, product
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema_rs
 
+from toolmend.jsontext.references import is_local, referent
 from toolmend.wire import Json, dumps, loads
 
 _MAX_DEPTH = 64
@@ -182,14 +182,7 @@ _compile_large = lru_cache(maxsize=4)(_build)
 
 def _referent(node: Json, root: Any) -> list[Any]:
     """What the node's `$ref` points to, if it has one."""
-    if "$ref" not in node:
-        return []
-    if not node["$ref"].startswith(_ROOT):
-        raise ValueError("the reference leaves the schema")
-    for step in node["$ref"].removeprefix(_ROOT).split("/")[1:]:
-        step = unquote(step).replace("~1", "/").replace("~0", "~")
-        root = root[int(step) if isinstance(root, list) else step]
-    return [root]
+    return [referent(node["$ref"], {"$defs": {"tool": root}})] if "$ref" in node else []
 
 
 def _expansion(node: Any, root: Any, sizes: dict[int, int]) -> int:
@@ -250,5 +243,4 @@ def _respell(node: Json, *, nullable: bool) -> None:
             node[exclusive] = node.pop(bound)
     if "$ref" in node:
         reference = str(node["$ref"])
-        local = reference == "#" or reference.startswith("#/")
-        node["$ref"] = _ROOT + reference[1:] if local else reference
+        node["$ref"] = _ROOT + reference[1:] if is_local(reference) else reference

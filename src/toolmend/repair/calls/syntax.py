@@ -15,8 +15,9 @@ from toolmend.wire import loads
 LEAKED_TOKEN = (
     r"<[|｜][^<>\s]{1,48}>|<[^<>\s]{1,48}[|｜]>|</[^<>]{1,48}>|</?tool_calls?>|\[/?[A-Z_]{4,24}\]"
 )
-_BEFORE = re.compile(rf"(?:\s+|`+|json|JSON|python|\ufeff|{LEAKED_TOKEN}){{0,16}}")
-_AFTER = re.compile(rf"(?:[\s`}}]|{LEAKED_TOKEN})*")
+# Some tokens match in two ways, so a repeat that could backtrack would take exponential time.
+_BEFORE = re.compile(rf"(?:\s+|`+|json|JSON|python|\ufeff|{LEAKED_TOKEN}){{0,16}}+")
+_AFTER = re.compile(rf"(?:[\s`}}]|{LEAKED_TOKEN})*+")
 _MAX_ENCODINGS = 3
 
 
