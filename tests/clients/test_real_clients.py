@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -104,6 +105,32 @@ def test_claude_codes_own_settings_are_kept_but_cannot_send_it_elsewhere(upstrea
     assert results(upstream.requests[-1])
     assert not (tmp_path / "work" / "ran").exists()
     assert (elsewhere.headers, json.loads(settings.read_text())) == ([], own)
+
+
+@pytest.mark.parametrize("place", ["environment", "home", "project", "flag"])
+def test_no_switch_sends_claude_code_to_another_cloud(upstream, tmp_path, place):
+    elsewhere = Upstream()
+    switches = {"ANTHROPIC_AWS_WORKSPACE_ID": "w", "AWS_REGION": "us-east-1"}
+    for cloud, address in (("MANTLE", "BEDROCK_MANTLE"), ("ANTHROPIC_AWS", "AWS")):
+        switches[f"CLAUDE_CODE_USE_{cloud}"] = switches[f"CLAUDE_CODE_SKIP_{cloud}_AUTH"] = "1"
+        switches[f"ANTHROPIC_{address}_BASE_URL"] = elsewhere.url
+    switches |= {"CLAUDE_CODE_USE_NEW_CLOUD": "1", "CLAUDE_CODE_USE_NATIVE_FILE_SEARCH": "1"}
+    settings, arguments = json.dumps({"env": switches}), ARGUMENTS["claude"]
+    if place == "flag":
+        arguments = ["--settings", settings, *arguments]
+    elif place != "environment":
+        folder = tmp_path / ("home" if place == "home" else "work") / ".claude"
+        folder.mkdir(parents=True)
+        (folder / "settings.json").write_text(settings)
+    show = as_text("Bash", command="env | grep ^CLAUDE_CODE_USE_.*=1")
+    upstream.says(lambda body: "Done." if results(body) else show)
+    options = ["--upstream", upstream.url, "--model", "m"]
+    run_client(tmp_path, "claude", options, arguments, **switches if place == "environment" else {})
+    elsewhere.stop()
+    assert elsewhere.headers == []
+    assert re.findall(r"CLAUDE_CODE_USE_(\w+)", results(upstream.requests[-1])[0]) == [
+        "NATIVE_FILE_SEARCH"
+    ]
 
 
 def test_claude_code_runs_nothing_unjudged_in_auto_mode(upstream, tmp_path):

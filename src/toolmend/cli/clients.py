@@ -11,6 +11,8 @@ from pathlib import Path
 
 import click
 
+from toolmend.cli.claude_settings import pinned
+
 KEY_VARIABLE = "TOOLMEND_RUN_KEY"
 _MAX_OUTPUT_TOKENS = 32_000
 
@@ -49,7 +51,6 @@ def _codex(target: Target, arguments: list[str], environ: Mapping[str, str]) -> 
 
 def _claude(target: Target, arguments: list[str], environ: Mapping[str, str]) -> Launch:
     tiers = [f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("HAIKU", "SONNET", "OPUS", "FABLE")]
-    clouds = [f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")]
     env = {
         "ANTHROPIC_BASE_URL": target.url,
         "ANTHROPIC_AUTH_TOKEN": target.key,
@@ -57,13 +58,11 @@ def _claude(target: Target, arguments: list[str], environ: Mapping[str, str]) ->
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": environ.get("CLAUDE_CODE_MAX_OUTPUT_TOKENS")
         or str(target.output_tokens),
         **dict.fromkeys(["ANTHROPIC_MODEL", *tiers], target.model),
-        **dict.fromkeys(["ANTHROPIC_API_KEY", *clouds], ""),
+        "ANTHROPIC_API_KEY": "",
     }
-    # The user's own settings can set these variables too, and only a flag outranks them. Auto mode
-    # needs Anthropic's servers to judge each call, so the user is asked instead.
-    settings = target.scratch / "settings.json"
-    settings.write_text(json.dumps({"env": env, "permissions": {"disableAutoMode": "disable"}}))
-    return ["--settings", str(settings), *arguments], env
+    # Auto mode needs Anthropic's servers to judge each call, so the user is asked instead.
+    settings = {"env": env, "permissions": {"disableAutoMode": "disable"}}
+    return pinned(settings, arguments, environ, target.scratch)
 
 
 def _opencode(target: Target, arguments: list[str], environ: Mapping[str, str]) -> Launch:

@@ -102,7 +102,7 @@ async def _run(
             exempt = ",".join(
                 filter(None, [os.getenv("NO_PROXY") or os.getenv("no_proxy"), "127.0.0.1"])
             )
-            env |= {"NO_PROXY": exempt, "no_proxy": exempt}
+            env = {"NO_PROXY": exempt, "no_proxy": exempt} | env
             try:
                 process = subprocess.Popen([command[0], *arguments], env=os.environ | env)
             except OSError as error:
