@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.gateway import APIS, Gateway
+from tests.support.servers import llama, llama_with_tools, ollama  # noqa: F401
 from tests.support.upstream import Upstream
 
 settings.register_profile(
