@@ -117,7 +117,7 @@ async def _run(
 
 
 async def _context_window(gateway: "Gateway", model: str) -> int:
-    from toolmend.routing.catalog import context_window
+    from toolmend.routing.knowledge import DEFAULT_WINDOW
 
     router = gateway.router
     with contextlib.suppress(ApiError):
@@ -126,7 +126,7 @@ async def _context_window(gateway: "Gateway", model: str) -> int:
         name, bare, _ = router.route(model, None, {})
     except ApiError as error:
         raise click.ClickException(error.message) from None
-    return context_window(router, name, bare, router.models(name).get(bare, {}))
+    return (await gateway.listings.profile(name, bare, {})).context_window or DEFAULT_WINDOW
 
 
 def _summary(metrics: "Metrics") -> str:

@@ -7,7 +7,7 @@ from toolmend.gateway.access import Access
 from toolmend.gateway.answers import json_response
 from toolmend.gateway.listings import Listings
 from toolmend.observe.observer import Observer
-from toolmend.routing.catalog import catalog
+from toolmend.routing.catalog import catalog, short_name
 from toolmend.routing.router import Router
 from toolmend.wire import ApiError, dumps
 
@@ -54,6 +54,6 @@ class Pages:
         if not wanted:
             return json_response(dumps(listing))
         for entry in listing["data"]:
-            if entry["id"] == wanted:
+            if wanted in (entry["id"], short_name(entry["id"])):
                 return json_response(dumps(entry))
         raise ApiError(404, f"No provider lists `{wanted}`.", code="model_not_found")

@@ -6,35 +6,10 @@ With several providers every id is qualified, so an outage never changes what a 
 from functools import cache
 from pathlib import Path
 
+from toolmend.routing.facts import listed_facts
+from toolmend.routing.knowledge import DEFAULT_WINDOW, PLAIN_EFFORTS
 from toolmend.routing.router import Router
-from toolmend.settings.profiles import configured, profile_for
 from toolmend.wire import Json
-
-DEFAULT_WINDOW = 128_000
-_WINDOW_FIELDS = ("context_window", "max_model_len", "context_length", "max_context_length")
-
-
-def read_listing(listing: object) -> dict[str, Json]:
-    """A provider's reply to /models, by model id. Raises ValueError if it is no list of models."""
-    entries = listing.get("data", listing.get("models")) if isinstance(listing, dict) else listing
-    if not isinstance(entries, list):
-        raise ValueError("it is not a list of models")
-    named = (
-        (e.get("id") or e.get("slug") or e.get("name"), e) for e in entries if isinstance(e, dict)
-    )
-    return {name: entry for name, entry in named if isinstance(name, str)}
-
-
-def context_window(router: Router, name: str, model: str, listed: Json) -> int:
-    """The user's word comes first, then the server's, then the family's."""
-    meta = listed.get("meta")
-    sizes = [
-        configured(model, router.config).get("context_window"),
-        meta.get("n_ctx") if isinstance(meta, dict) else None,
-        *(listed.get(field) for field in _WINDOW_FIELDS),
-        profile_for(model, router.config, router.providers[name]).context_window,
-    ]
-    return next((size for size in sizes if isinstance(size, int) and size > 0), DEFAULT_WINDOW)
 
 
 def catalog(router: Router, *, anthropic: bool) -> Json:
@@ -46,14 +21,19 @@ def catalog(router: Router, *, anthropic: bool) -> Json:
         named += [(alias, meant) for alias, meant in provider.aliases.items() if "*" not in alias]
         for public, model in dict(named).items():
             listed = models.get(model, {})
+            window = router.known.profile(name, model).context_window
+            if window and (anthropic or window != listed_facts(listed).window):
+                listed = listed | {"max_input_tokens" if anthropic else "context_window": window}
             route = public if router.only else f"{public}@{name}"
             data.append({"object": "model", "created": 0, "owned_by": name, **listed, "id": route})
             if anthropic:
                 continue
-            entry = _codex_entry(router, name, model, listed)
+            entry = _codex_entry(router, name, model)
             codex.append(entry | {"slug": route, "display_name": route, "priority": len(codex)})
-            if route != public and router.claimants(public) == [name]:
-                codex.append(codex[-1] | {"slug": public, "visibility": "hide"})
+            for slug in dict.fromkeys([public, short_name(public)]):
+                is_ours = router.only or router.claimants(slug) == [name]
+                if slug != route and is_ours and (slug == public or slug not in models):
+                    codex.append(codex[-1] | {"slug": slug, "visibility": "hide"})
     if not anthropic:
         return {"object": "list", "data": data, "models": codex}
     shared = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
@@ -62,12 +42,18 @@ def catalog(router: Router, *, anthropic: bool) -> Json:
     return {"object": "list", "data": data, "has_more": False, "first_id": first, "last_id": last}
 
 
-def _codex_entry(router: Router, name: str, model: str, listed: Json) -> Json:
-    profile = profile_for(model, router.config, router.providers[name])
+def short_name(model: str) -> str:
+    """What people type for a model that Ollama or Gemini lists."""
+    return model.removesuffix(":latest").removeprefix("models/")
+
+
+def _codex_entry(router: Router, name: str, model: str) -> Json:
+    profile = router.known.profile(name, model)
     levels = profile.reasoning_levels
+    usual = "medium" if levels == PLAIN_EFFORTS else "high"
     return {
         "supported_reasoning_levels": [{"effort": each, "description": each} for each in levels],
-        "default_reasoning_level": "high" if "high" in levels else None,
+        "default_reasoning_level": usual if usual in levels else None,
         "shell_type": "unified_exec",
         "visibility": "list",
         "supported_in_api": True,
@@ -79,7 +65,7 @@ def _codex_entry(router: Router, name: str, model: str, listed: Json) -> Json:
         "experimental_supported_tools": [],
         "apply_patch_tool_type": "freeform",
         "input_modalities": ["text", "image"] if profile.attachments else ["text"],
-        "context_window": context_window(router, name, model, listed),
+        "context_window": profile.context_window or DEFAULT_WINDOW,
         "auto_review_model_override": f"{router.reviewer(name, model)}@{name}",
     }
 

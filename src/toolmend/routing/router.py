@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
+from toolmend.routing.knowledge import Knowledge
 from toolmend.settings.config import Config
-from toolmend.settings.profiles import configured, matches, profile_for
+from toolmend.settings.profiles import configured, matches
 from toolmend.wire import ApiError, Json
 
 AUTO_REVIEW = "codex-auto-review"
@@ -35,29 +36,28 @@ class Router:
         self.config = config
         self.providers = config.providers
         self.only = next(iter(self.providers)) if len(self.providers) == 1 else None
-        self._live: dict[str, dict[str, Json]] = {}
+        self.known = Knowledge(config)
         self._conversations: OrderedDict[bytes, Route | None] = OrderedDict()
 
     def is_live(self, name: str) -> bool:
         return self.providers[name].models is None or self.providers[name].discover
 
-    def learn(self, name: str, listed: dict[str, Json]) -> None:
-        """Take a provider's live list. A failed fetch changes nothing, so owners stay put."""
-        self._live[name] = listed
-
     def is_known(self, name: str) -> bool:
-        return name in self._live or not self.is_live(name)
+        return self.known.listed(name) is not None or not self.is_live(name)
 
     def models(self, name: str) -> dict[str, Json]:
         """The provider's models, each with what its own list says of it."""
         static: dict[str, Json] = {model: {} for model in self.providers[name].models or ()}
-        return static | self._live.get(name, {})
+        listed = (self.known.listed(name) if self.is_live(name) else None) or {}
+        spelled = {self.known.listed_name(name, model) for model in static} - static.keys()
+        return static | {model: entry for model, entry in listed.items() if model not in spelled}
 
     def owners(self, model: str) -> list[str]:
         return [
             name
             for name, provider in self.providers.items()
-            if model in (provider.models or ()) or model in self._live.get(name, ())
+            if model in (provider.models or ())
+            or (self.is_live(name) and self.known.listed_name(name, model))
         ]
 
     def claimants(self, model: str) -> list[str]:
@@ -67,7 +67,7 @@ class Router:
     def reviewer(self, name: str, model: str) -> str:
         provider = self.providers[name]
         chosen = configured(model, self.config).get("review_model") or provider.review_model
-        return chosen or profile_for(model, self.config, provider).review_model or model
+        return chosen or self.known.profile(name, model).review_model or model
 
     def route(self, model: str, cache_key: object, headers: Mapping[str, str]) -> Route:
         key = cache_key if isinstance(cache_key, str) else ""

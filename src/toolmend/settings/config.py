@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 MEGABYTE = 1024 * 1024
+Api = Literal["chat", "responses", "messages", "ollama"]
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class Server(msgspec.Struct, frozen=True):
     client_key_env: str | None = None
     allowed_hosts: list[str] = []  # Host headers besides loopback's, for a proxy in front
+    allowed_origins: list[str] = []  # web pages and editor webviews that may call it
     max_request_mb: Positive = 64
     max_reply_mb: Positive = 256
     max_buffered_mb: Positive = 1024
@@ -26,7 +28,7 @@ class Provider(msgspec.Struct, frozen=True, eq=False):
     base_url: str = ""
     preset: str | None = None
     api_key_env: str | None = None
-    api: Literal["chat", "responses"] = "chat"
+    api: Api | None = None  # None: as its preset or its list shows, or else Chat Completions
     models: list[str] | None = None  # None: ask its /models
     discover: bool = False  # ask its /models although `models` is given
     aliases: dict[str, str] = {}  # a name or pattern that clients ask for, and the model it means

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from toolmend.settings.config import Config, Positive, Provider
+from toolmend.settings.config import Api, Config, Positive, Provider
 from toolmend.wire import Json
 
 SchemaRule = Literal[
@@ -34,6 +34,7 @@ _ID_DASHES = str.maketrans("_.", "--")
 class Profile(msgspec.Struct, frozen=True, eq=False):
     """docs/config.md describes each field."""
 
+    api: Api = "chat"
     split_calls: bool = False
     emulate_tools: bool = False
     ask_again: Annotated[int, msgspec.Meta(ge=0, le=8)] = 1
@@ -72,7 +73,8 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
 
 def matches(pattern: str, model: str) -> bool:
     pattern, model = pattern.lower().translate(_DASHES), model.lower().translate(_ID_DASHES)
-    return fnmatchcase(model, pattern) or fnmatchcase(model.rpartition("/")[2], pattern)
+    names = (model, model.removesuffix(":latest"))
+    return any(fnmatchcase(n, pattern) or fnmatchcase(n.rpartition("/")[2], pattern) for n in names)
 
 
 def configured(model: str, config: Config) -> Json:
@@ -92,6 +94,11 @@ def profile_for(model: str, config: Config, provider: Provider | None = None) ->
             for key, value in row.items():
                 adds = key in ("schema_rules", "drop_fields", "drop_message_keys")
                 fields[key] = [*fields.get(key, ()), *value] if adds else value
+    for api, patterns in shipped("presets").get(host or "", {}).get("apis", {}).items():
+        if any(matches(pattern, model) for pattern in patterns):
+            fields["api"] = api
+    if provider and provider.api:
+        fields["api"] = provider.api
     return msgspec.convert(fields | configured(model, config), Profile)
 
 

@@ -19,7 +19,13 @@ _NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_]\w{0,63}", re.ASCII)
 _KEY_LIKE = re.compile(r"(?=[^_]*\d)(?=[^_]*[a-z])[A-Za-z0-9]{20}")
-_OTHER_NAMES = {"llama.cpp": "llamacpp", "lm-studio": "lmstudio", "z.ai": "zai", "nim": "nvidia"}
+_OTHER_NAMES = {
+    "llama.cpp": "llamacpp",
+    "lm-studio": "lmstudio",
+    "z.ai": "zai",
+    "nim": "nvidia",
+    "mlx-lm": "mlx",
+}
 
 
 def suggestion(word: str, known: list[str]) -> str:
@@ -51,7 +57,8 @@ def completed(name: str, provider: Provider) -> Provider:
                 "is not a preset" if provider.preset else "is not a preset, so it needs base_url"
             )
             raise ConfigError(f"{where}: `{preset}` {missing}. {suggestion(preset, list(presets))}")
-        unset = {key: value for key, value in presets[preset].items() if not getattr(provider, key)}
+        given = {key: value for key, value in presets[preset].items() if key != "apis"}
+        unset = {key: value for key, value in given.items() if not getattr(provider, key)}
         provider = replace(provider, preset=preset, **unset)
     base_url = _base_url(where, provider.base_url)
     for header, value in provider.headers.items():
@@ -68,8 +75,12 @@ def host_of(base_url: str) -> str | None:
     """The preset that is served from this address."""
     address = urlsplit(base_url).netloc.replace("127.0.0.1", "localhost")
     for name, preset in shipped("presets").items():
-        # Any server may sit on these two ports.
-        if urlsplit(preset["base_url"]).netloc == address and name not in ("vllm", "llamacpp"):
+        # Any server may sit on the ports of these.
+        if urlsplit(preset["base_url"]).netloc == address and name not in (
+            "vllm",
+            "llamacpp",
+            "mlx",
+        ):
             return name
     return None
 
