@@ -61,11 +61,11 @@ def test_asking_again_gives_one_reply(gateway, upstream, api, stream, first):
 def test_the_second_try_brings_its_own_signature(gateway, upstream):
     replies = [
         completion(calls=[("run", text)], reasoning_details=[{"data": text}])
-        for text in ("x", "{}")
+        for text in ("x", '{"command": "ls"}')
     ]
     upstream.says(*replies)
     assert gateway.post("chat").json()["choices"][0]["message"]["reasoning_details"] == [
-        {"data": "{}"}
+        {"data": '{"command": "ls"}'}
     ]
 
 
@@ -110,7 +110,6 @@ def test_if_the_second_try_fails_the_first_is_delivered(gateway, upstream, api, 
             '<function name="area"><parameter name="r">m</parameter></function>\nSo far.',
             {},
         ),
-        (completion(calls=[("run", '{"why": 1}')]), {}),
         (completion(calls=[("run", "{")], finish="length"), {"required": True}),
         (completion("No.", finish="content_filter"), {"required": True}),
         (BROKEN, {"max_tokens": 10}),

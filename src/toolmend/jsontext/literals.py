@@ -1,33 +1,39 @@
 """The lenient reader: one JSON or Python literal in, JSON text out.
 
-- It reads either quote, True, False, None, tuples, trailing commas, raw control characters and
-  invalid escapes. Text that needs none of this comes back as it is.
+- It reads either quote, True, False, None, tuples, trailing commas, digit separators, raw control
+  characters and the invalid escapes that `escapes` can read. Other text comes back as it is.
 - It never closes a string, and closes a bracket only where the caller sees its frame end.
-- Cost: one step per token. Nesting past MAX_DEPTH is malformed.
+- Cost: one step per token, but a long container that is valid JSON is skipped in one. A literal
+  that needs more than MAX_STEPS, or is nested past MAX_DEPTH, is malformed.
 """
 
 import re
 from collections.abc import Callable
+from json import JSONDecodeError
 
-from toolmend.jsontext.spans import join_elements, quote, skip_space
+from toolmend.jsontext.escapes import TwoReadings, unescape
+from toolmend.jsontext.spans import end_of_value, join_elements, quote, skip_space
 from toolmend.wire import loads
 
 MAX_DEPTH = 64
+MAX_STEPS = 20_000
 
 NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(?:\.[0-9]{1,999})?(?:[eE][+-]?[0-9]{1,3})?")
 _WORDS = {"true": "true", "false": "false", "null": "null"}
 _WORDS |= {"True": "true", "False": "false", "None": "null"}
 _BRACKETS = {"{": "}", "[": "]", "(": ")"}
 _WORD = re.compile(r"[\w.+-]*")
-_STRING_BODIES = {q: re.compile(rf"[^{q}\\]*(?:\\.[^{q}\\]*)*", re.DOTALL) for q in "\"'"}
+_STRING_BODIES = {q: re.compile(rf"[^{q}\\]*+(?:\\.[^{q}\\]*+)*+", re.DOTALL) for q in "\"'"}
 _STRING_BODIES |= {
-    q * 3: re.compile(rf"[^{q}\\]*(?:(?:\\.|{q}(?!{q}{q}))[^{q}\\]*)*", re.DOTALL) for q in "\"'"
+    q * 3: re.compile(rf"[^{q}\\]*+(?:(?:\\.|{q}(?!{q}{q}))[^{q}\\]*+)*+", re.DOTALL) for q in "\"'"
 }
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0\w|10)\w{4}|[0-7]{1,3}|.)", re.S)
-_SHARED_ESCAPES = {'"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
-_JSON_ESCAPES = _SHARED_ESCAPES | {"/": "/"}
-_PYTHON_ESCAPES = _SHARED_ESCAPES | {"'": "'", "a": "\a", "v": "\v", "\n": ""}
-_DRIVE = re.compile(r"[A-Za-z]:\\")
+_DIGIT_SEPARATOR = re.compile(r"(?<=[0-9])_(?=[0-9])")
+_CONTROL_IN_WORD = re.compile(r"(?<!\\)\\[bfnrt][a-z]")
+_SURPLUS_BRACE = re.compile(r"\}\s*+(?=,\s*+\{)")
+_LONG_CONTAINER = 64
+_MAX_SKIPS_FAILED = 4
+_ESCAPES_PER_STEP = 4
+_LAST_WORD = re.compile(r"[\w.+-]*+\s*+")
 
 
 class Unfinished(ValueError):
@@ -38,6 +44,14 @@ class Malformed(ValueError):
     def __init__(self, position: int) -> None:
         super().__init__(f"not a literal at character {position}")
         self.position = position
+
+
+class Ambiguous(Malformed):
+    """A string that ends here has backslashes with two readings."""
+
+    def __init__(self, position: int, key: str) -> None:
+        super().__init__(position)
+        self.key = key  # the nearest key before it, if there is one
 
 
 def read_literal(
@@ -62,6 +76,20 @@ def as_literal(text: str) -> str | None:
     return None if text[end:].strip() else value
 
 
+def as_slipped_array(text: str) -> str | None:
+    """The whole text as a JSON array, if only its last closers or a brace too many are wrong."""
+    last = len(text.rstrip("]} \t\r\n"))
+    if not text.lstrip().startswith("[") or not text[last:].strip():
+        return None
+    reader = _Reader(text + "]", 0, False, lambda at: at >= last)
+    reader.skips_braces = True
+    try:
+        value = reader.value(0)
+    except ValueError:
+        return None
+    return value if reader.at >= last else None
+
+
 class _Reader:
     def __init__(
         self, text: str, start: int, python: bool, frame_ends: Callable[[int], bool] | None
@@ -69,6 +97,11 @@ class _Reader:
         self.text, self.at = text, start
         self.python, self.frame_ends = python, frame_ends
         self.changed = False
+        self.skips_braces = False
+        self.steps = self.skips_failed = 0
+        self.key = '""'
+        self.stray = False  # some string has a stray escape
+        self.path_key: str | None = None  # that of a string such as "out\new", which may be a path
 
     def peek(self) -> str:
         self.at = skip_space(self.text, self.at)
@@ -76,7 +109,13 @@ class _Reader:
             raise Unfinished
         return self.text[self.at]
 
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise Malformed(self.at)
+
     def value(self, depth: int) -> str:
+        self.spend(1)
         first = self.peek()
         if first in _BRACKETS:
             return self.container(first, depth + 1)
@@ -88,16 +127,17 @@ class _Reader:
         match = _WORD.match(self.text, self.at)
         if not match or match.end() == len(self.text):
             raise Unfinished
-        word = match[0]
+        word = _DIGIT_SEPARATOR.sub("", match[0]) if depth or self.python else match[0]
         if word not in _WORDS and not NUMBER.fullmatch(word):
             raise Malformed(self.at)
         self.at = match.end()
-        self.changed |= _WORDS.get(word, word) != word
+        self.changed |= _WORDS.get(word, word) != match[0]
         return _WORDS.get(word, word)
 
     def container(self, opener: str, depth: int) -> str:
         if depth > MAX_DEPTH:
             raise Malformed(self.at)
+        start, skip_after = self.at, self.steps + _LONG_CONTAINER
         self.at += 1
         items: list[str] = []
         comma = False
@@ -108,6 +148,13 @@ class _Reader:
                 self.changed = True
                 break
             items.append(self.member(following, depth) if opener == "{" else self.value(depth))
+            if self.steps >= skip_after:
+                if self.skip_valid(start):
+                    return self.text[start : self.at]
+                skip_after = MAX_STEPS
+            if self.skips_braces and opener == "[" and self.peek() == "}":
+                surplus = _SURPLUS_BRACE.match(self.text, self.at)
+                self.at = surplus.end() if surplus else self.at
             comma = self.peek() == ","
             self.at += comma
         else:
@@ -118,10 +165,25 @@ class _Reader:
         parenthesised = opener == "(" and len(items) == 1 and not comma
         return items[0] if parenthesised else join_elements(items)
 
+    def skip_valid(self, start: int) -> bool:
+        """Move past the container that starts there, if it is valid JSON."""
+        if self.skips_failed == _MAX_SKIPS_FAILED:
+            return False
+        try:
+            self.at = end_of_value(self.text, start)
+        except (ValueError, RecursionError) as error:
+            if isinstance(error, JSONDecodeError) and (
+                error.msg.startswith("Unterminated") or _LAST_WORD.fullmatch(self.text, error.pos)
+            ):
+                raise Unfinished from None
+            self.skips_failed += 1
+            return False
+        return True
+
     def member(self, first: str, depth: int) -> str:
         if first not in "\"'":
             raise Malformed(self.at)
-        key = self.string(raw=False)
+        key = self.key = self.string(raw=False)
         if self.peek() != ":":
             raise Malformed(self.at)
         self.at += 1
@@ -136,39 +198,26 @@ class _Reader:
         if not body or not text.startswith(mark, body.end()):
             raise Unfinished
         self.at = body.end() + len(mark)
-        as_json = mark == '"' and not self.python
-        if as_json:
+        as_json, written = mark == '"' and not self.python, text[start : self.at]
+        if raw or not (as_json and _is_json(written)):
+            self.changed = True
+            self.spend(written.count("\\") // _ESCAPES_PER_STEP)
             try:
-                loads(text[start : self.at])
-                return text[start : self.at]
-            except ValueError:
-                pass
-        self.changed = True
-        return quote(body[0] if raw else _unescape(body[0], python=not as_json))
+                value, stray = (body[0], False) if raw else unescape(body[0], python=not as_json)
+            except TwoReadings:
+                raise Ambiguous(self.at, loads(self.key)) from None
+            self.stray |= stray
+            written = quote(value)
+        if " " not in written and _CONTROL_IN_WORD.search(written):
+            self.path_key = self.key
+        if self.stray and self.path_key:
+            raise Ambiguous(self.at, loads(self.path_key))
+        return written
 
 
-def _unescape(body: str, *, python: bool) -> str:
-    """Valid escapes keep their meaning, and an invalid one keeps its backslash."""
-    table = _PYTHON_ESCAPES if python else _JSON_ESCAPES
-    if not python and body.count("'") == body.count("\\'"):
-        table = table | {"'": "'"}  # every apostrophe is escaped: a habit, not a backslash
-
-    def meaning(escape: re.Match[str]) -> str:
-        code = escape[0][1:]
-        try:
-            if len(code) > 1 and code[0] in ("uxU" if python else "u"):
-                return chr(int(code[1:], 16))
-            if python and code[0] in "01234567":
-                return chr(int(code, 8))
-        except ValueError:
-            pass
-        return table.get(code, escape[0])
-
-    def is_broken(escape: re.Match[str]) -> bool:
-        return meaning(escape) in (escape[0], "\a", "\v")  # no path holds a bell
-
-    if _DRIVE.match(body) and any(map(is_broken, _ESCAPE.finditer(body))):
-        return re.sub(r"""\\([\\"'])""", r"\1", body)  # a Windows path: \n is not a newline
-    # The round trip joins the halves of an escaped surrogate pair.
-    halves = _ESCAPE.sub(meaning, body).encode("utf-16", "surrogatepass")
-    return halves.decode("utf-16", "surrogatepass")
+def _is_json(text: str) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True

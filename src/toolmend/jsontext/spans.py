@@ -31,7 +31,7 @@ def elements(container: str) -> Iterator[str]:
     """The text of each item of a valid array, or of each key and value of a valid object."""
     position = skip_space(container, 0) + 1
     while container[position := _skip(_GAP, container, position)] not in "]}":
-        end = _extent(container, position)[1]
+        end = end_of_value(container, position)
         yield container[position:end]
         position = end
 
@@ -42,13 +42,18 @@ def members(valid_object: str) -> Members:
     return [(loads(key), value) for key, value in zip(parts, parts, strict=True)]
 
 
-def leading_objects(text: str) -> tuple[list[str], str]:
-    """The valid objects that the text starts with, and whatever follows them."""
-    found = []
+def end_of_value(text: str, start: int) -> int:
+    """Where the valid value that starts here ends. Raises ValueError or RecursionError."""
+    return _extent(text, start)[1]
+
+
+def leading_objects(text: str, limit: int) -> tuple[list[str], str]:
+    """The valid objects that the text starts with, up to the limit, and whatever follows them."""
+    found: list[str] = []
     position = skip_space(text, 0)
-    while text.startswith("{", position):
+    while text.startswith("{", position) and len(found) < limit:
         try:
-            end = _extent(text, position)[1]
+            end = end_of_value(text, position)
         except (ValueError, RecursionError):
             break
         found.append(text[position:end])

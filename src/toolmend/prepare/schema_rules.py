@@ -1,12 +1,14 @@
 """Rewrite a tool's schema for an upstream that refuses part of JSON Schema. One function a rule.
 
-Cost: one pass over each distinct schema, in a bounded cache. A schema that is too deep, or that
-references would make too large, is sent as it came.
+Cost: one pass over each distinct schema, in a cache bounded by bytes. A schema that is too deep, or
+that references would make too large, is sent as it came.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from toolmend.jsontext.references import is_local, referent
 from toolmend.settings.profiles import Profile
@@ -14,7 +16,8 @@ from toolmend.wire import Json, dumps, loads
 
 _MAX_DEPTH = 64
 _MAX_NODES = 20_000
-_MAX_CACHED_BYTES = 64 * 1024
+_CACHED_BYTES = 4 * 1024 * 1024
+_ENTRY_BYTES = 256
 _MAPS = ("properties", "patternProperties", "$defs", "definitions")
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _CHILDREN = (*_COMBINERS, "items", "prefixItems", "additionalProperties", "not")
@@ -24,7 +27,13 @@ _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list:
 
 def adapted(parameters: object, profile: Profile) -> Any:
     source = dumps(parameters or {"type": "object", "properties": {}})
-    return (_cached if len(source) <= _MAX_CACHED_BYTES else _rewrite)(source, profile)
+    return _sized(source, profile)[0]
+
+
+@cached(LRUCache(_CACHED_BYTES, getsizeof=lambda entry: entry[1]), lock=Lock())
+def _sized(source: bytes, profile: Profile) -> tuple[Any, int]:
+    schema = _rewrite(source, profile)
+    return schema, _ENTRY_BYTES + len(source) + len(dumps(schema))
 
 
 def _rewrite(source: bytes, profile: Profile) -> Any:
@@ -34,9 +43,6 @@ def _rewrite(source: bytes, profile: Profile) -> Any:
         return _object_root(schema) if "object_root" in profile.schema_rules else schema
     except (OverflowError, AttributeError, TypeError, LookupError, ValueError):
         return loads(source)
-
-
-_cached = lru_cache(maxsize=512)(_rewrite)
 
 
 class _Walk:
@@ -85,6 +91,8 @@ def _object_root(schema: Json) -> Json:
             for each in schema.get(keyword, [])
         ]
         for branch in branches:
+            if branch is schema:
+                raise ValueError("the schema is one of its own alternatives")
             for name, member in branch.get("properties", {}).items():
                 known = properties.get(name, member)
                 properties[name] = member if known == member else {"anyOf": [known, member]}

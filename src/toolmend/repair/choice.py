@@ -169,12 +169,12 @@ def _judge(call: TextCall, findings: Findings, mender: CallMender, echoes: Echoe
         candidate.repairs.append(
             Repair("text", f"recovered a call written as {call.dialect}", name)
         )
-        mender.mend_object(candidate, call.arguments, loads(call.arguments))
-        if candidate.calls[0].name == call.tool.name:
+        mender.mend_object(candidate, call.arguments, loads(call.arguments), call.body)
+        if candidate.calls and candidate.calls[0].name == call.tool.name:
             findings.taken.add(id(call))
             return
         candidate.calls, candidate.repairs, candidate.recovered = [], [], 0
-    problem = call.problem or "it does not name exactly one offered tool"
+    problem = call.problem or candidate.problem or "it does not name exactly one offered tool"
     candidate.repairs.append(Repair("text", problem, name, applied=False))
     if call.insists:
         candidate.problem, candidate.written.arguments = problem, call.written

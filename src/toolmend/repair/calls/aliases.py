@@ -6,6 +6,7 @@ Cost: the table is read once, when the first call needs it.
 import tomllib
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from toolmend.wire import Json
 
@@ -26,6 +27,21 @@ def same_key(first: str, second: str, tool: str) -> bool:
     pair = {fold(first), fold(second)}
     rows = _key_rows(fold(tool) if fold(tool) in _tools() else "")
     return same_spelling(first, second) or any(pair <= row for row in rows)
+
+
+def singulars(key: str) -> list[str]:
+    """What one item may be called, if the key is an English plural."""
+    endings = (("ies", "y"), ("es", ""), ("s", ""))
+    return [key.removesuffix(many) + one for many, one in endings if key.endswith(many)]
+
+
+def is_listed(key: str, kind: Literal["unitless", "phrases"]) -> bool:
+    return fold(key) in _listed(kind)
+
+
+@cache
+def _listed(kind: str) -> frozenset[str]:
+    return frozenset(map(fold, _table()[kind]))
 
 
 def synonyms(tool: str) -> frozenset[str]:

@@ -1,13 +1,14 @@
-"""Rule 6: bring a JSON object to the offered schema.
+"""Bring a JSON object to the offered schema.
 
-- Wrappers are unwrapped, aliases mapped, types converted and required defaults filled.
+- Wrappers are unwrapped, keys placed, types converted and required defaults filled.
 - Each change needs exactly one reading. The result must validate, or the original stays.
-- No key is dropped but a null optional and a forbidden twin of a key that is present.
+- No key is dropped but an optional placeholder and a forbidden twin of a key that is present.
 - Values that are not touched keep their text.
-- Cost: one validation for a flat, valid call; otherwise a pass per level, to MAX_DEPTH.
+- Cost: one validation for a valid call. A repair passes over each level that needs it, and gives
+  up after MAX_VALUES values.
 """
 
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -15,8 +16,10 @@ import msgspec
 from toolmend.jsontext import spans
 from toolmend.jsontext.literals import MAX_DEPTH, as_literal
 from toolmend.jsontext.spans import Members
-from toolmend.repair.calls.aliases import fold, same_spelling
-from toolmend.repair.calls.scalars import as_integer, conversions, is_lone_item
+from toolmend.repair.calls.aliases import fold, is_listed, singulars
+from toolmend.repair.calls.keys import placed
+from toolmend.repair.calls.parts import PLAIN, is_settled
+from toolmend.repair.calls.scalars import as_integer, conversions, is_lone_item, is_placeholder
 from toolmend.repair.calls.schema import Schema, Shape
 from toolmend.repair.calls.toolbox import Tool
 from toolmend.wire import Json, loads
@@ -24,25 +27,51 @@ from toolmend.wire import Json, loads
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params", "action_input", "tool_input")
 LABEL_KEYS = ("id", "type", "tool_call_id", "call_id")
-_PLAIN = frozenset({str, int, bool, type(None)})
+MAX_VALUES = 10_000
+_MAX_WRAPPERS = 3
+_MAX_PASSES = 6  # over long arguments; short ones may take more
+_SPARE_CHARACTERS = 1024 * 1024
 
 
 class Reading(msgspec.Struct, frozen=True):
     text: str
     changes: tuple[str, ...] = ()
+    aliased: bool = False  # some key was renamed or moved
+
+
+class _TooMuchWork(Exception):
+    pass
 
 
 def conform(text: str, value: Json, tool: Tool, *, whole_numbers: bool = False) -> Reading | None:
     """The arguments as the tool takes them, or None if no reading of them fits."""
-    schema = tool.schema
-    fits = schema.fits(value)
-    declared = fits and value.keys() <= schema.properties
-    if schema.opaque or (declared and _PLAIN.issuperset(map(type, value.values()))):
+    fits = tool.schema.fits(value)
+    if fits and needs_nothing(value, tool.schema):
         return Reading(text)
-    reading = _Conformer(tool, whole_numbers).arguments(text, fits)
-    if reading.changes and schema.fits(loads(reading.text)):
+    reading = closest_reading(text, value, tool, text, fits=fits, whole_numbers=whole_numbers)
+    if reading.changes and tool.schema.fits(loads(reading.text)):
         return reading
     return Reading(text) if fits else None
+
+
+def needs_nothing(value: Json, schema: Schema) -> bool:
+    """Whether arguments that fit are also best left as they are."""
+    if value.keys() <= schema.properties:
+        return PLAIN.issuperset(map(type, value.values())) or is_settled(value, schema)
+    return schema.opaque
+
+
+def closest_reading(
+    text: str, value: Json, tool: Tool, source: str, *, fits: bool, whole_numbers: bool
+) -> Reading:
+    """The arguments with each repair that can be made, though they may still not fit.
+
+    `source` is the text that the model wrote, before it was made JSON.
+    """
+    try:
+        return _Conformer(tool, source, whole_numbers).arguments(text, value, fits)
+    except _TooMuchWork:
+        return Reading(text)
 
 
 def loses_argument(envelope: dict[str, str], arguments: str, declared: frozenset[str]) -> bool:
@@ -55,18 +84,38 @@ def loses_argument(envelope: dict[str, str], arguments: str, declared: frozenset
     return bool(labels) and not set(labels) <= loads(arguments).keys()
 
 
+def _around(text: str, changes: Sequence[str], *inner: Reading, aliased: bool = False) -> Reading:
+    """A reading that has changes of its own, and those of the readings inside it."""
+    every = dict.fromkeys([*changes, *(change for each in inner for change in each.changes)])
+    return Reading(text, tuple(every), aliased or any(each.aliased for each in inner))
+
+
 class _Conformer:
-    def __init__(self, tool: Tool, whole_numbers: bool) -> None:
-        self.tool, self.whole_numbers = tool, whole_numbers
+    def __init__(self, tool: Tool, source: str, whole_numbers: bool) -> None:
+        self.tool, self.source, self.whole_numbers = tool, source, whole_numbers
         # Alternatives meet the same parts again; without this their cost would multiply.
         self.known: dict[tuple[str, Schema], Reading] = {}
+        self.values_left = MAX_VALUES
+        self.characters_left = _MAX_PASSES * len(source) + _SPARE_CHARACTERS
 
-    def arguments(self, text: str, fits: bool) -> Reading:
-        changes: tuple[str, ...] = ()
-        while len(changes) < 3 and (inner := self.unwrapped(spans.members(text), fits)):
-            text, changes = inner, (*changes, "unwrapped the arguments")
-        reading = self.value(text, self.tool.schema, 0)
-        return Reading(reading.text, changes + reading.changes)
+    def spend(self, values: int, characters: int) -> None:
+        self.values_left -= values
+        self.characters_left -= characters
+        if self.values_left < 0 or self.characters_left < 0:
+            raise _TooMuchWork
+
+    def arguments(self, text: str, value: Json, fits: bool) -> Reading:
+        self.spend(len(value), 0)
+        schema, changes = self.tool.schema, list[str]()
+        layers = _MAX_WRAPPERS if any(key in value for key in ARGUMENT_KEYS) else 0
+        while len(changes) < layers and (inner := self.unwrapped(spans.members(text), fits)):
+            text = inner
+            changes.append("unwrapped the arguments")
+        if len(schema.shapes) == 1:
+            reading = self.object(text, schema.shapes[0], 0)
+        else:
+            reading = self.value(text, schema, 0)
+        return _around(reading.text, changes, reading)
 
     def unwrapped(self, members: Members, fits: bool) -> str | None:
         schema = self.tool.schema
@@ -83,10 +132,12 @@ class _Conformer:
             inner = as_literal(loads(wrappers[0][1]))
         if not inner or inner[0] != "{" or loses_argument(dict(others), inner, schema.properties):
             return None
-        meant = not fits or is_envelope or any(map(self.tool.knows, loads(inner)))
+        meant = not fits or is_envelope
+        meant = meant or (schema.lists_keys and any(map(self.tool.knows, loads(inner))))
         return inner if meant else None
 
     def value(self, text: str, schema: Schema, depth: int) -> Reading:
+        self.spend(1, len(text))
         if depth > MAX_DEPTH:
             return Reading(text)
         if (text, schema) not in self.known:
@@ -95,8 +146,10 @@ class _Conformer:
 
     def only_reading(self, text: str, schema: Schema, depth: int) -> Reading:
         value = loads(text)
-        if type(value) in _PLAIN and schema.fits(value):
+        if schema.fits(value) and (type(value) in PLAIN or is_settled(value, schema)):
             return Reading(text)
+        if isinstance(value, dict) and len(value) > self.values_left:
+            raise _TooMuchWork
         fitting = [shape for shape in schema.shapes if shape.fits(value)]
         for way in (self.inside, self.converted, self.wrapped)[: 1 if fitting else 3]:
             readings = [
@@ -119,9 +172,9 @@ class _Conformer:
                 self.value(item, shape.item(position), depth + 1)
                 for position, item in enumerate(spans.elements(text))
             ]
-            changes = tuple(change for item in items for change in item.changes)
-            joined = spans.join_elements(item.text for item in items) if changes else text
-            return [Reading(joined, changes)]
+            if not any(item.changes for item in items):
+                return [Reading(text)]
+            return [_around(spans.join_elements(item.text for item in items), (), *items)]
         wants_integer = self.whole_numbers or "number" not in shape.types
         if isinstance(value, float) and wants_integer and as_integer(text) != text:
             return [Reading(as_integer(text), ("wrote a whole number without its fraction",))]
@@ -129,8 +182,8 @@ class _Conformer:
 
     def converted(self, text: str, value: Any, shape: Shape, depth: int) -> list[Reading]:
         return [
-            Reading(reading.text, (change, *reading.changes))
-            for other, change in conversions(text, value, shape)
+            _around(reading.text, [change], reading)
+            for other, change in conversions(text, value, shape, self.source)
             for reading in self.inside(other, loads(other), shape, depth)
         ]
 
@@ -138,54 +191,44 @@ class _Conformer:
         if "array" not in shape.types or not is_lone_item(value):
             return []
         item = self.value(text, shape.item(0), depth + 1)
-        return [Reading(f"[{item.text}]", ("wrapped a lone value in an array", *item.changes))]
+        return [_around(f"[{item.text}]", ["wrapped a lone value in an array"], item)]
 
     def object(self, text: str, shape: Shape, depth: int) -> Reading:
         written = spans.members(text)
         members = dict(written)
         if len(members) < len(written):
-            return Reading(text)  # a repeated key has two readings
-        changes: list[str] = []
-        if not shape.is_map:
-            members = self.renamed(members, shape, changes)
+            return Reading(text)  # A repeated key has two readings.
+        members, changes = placed(members, shape, self.tool)
+        aliased, inner = bool(changes), []
         for key, item in list(members.items()):
             schema = shape.member(key)
-            if item == "null" and key not in shape.required and not schema.fits(None):
+            reading = self.member(key, item, schema, depth + 1)
+            if key not in shape.required and _stands_for_nothing(reading.text, schema):
                 del members[key]
-                changes.append("dropped null for an optional property")
+                changes.append("dropped a placeholder for an optional property")
             else:
-                inner = self.value(item, schema, depth + 1)
-                members[key] = inner.text
-                changes += inner.changes
+                members[key] = reading.text
+                inner.append(reading)
         if members.keys() <= shape.properties.keys():
             self.fill_defaults(members, shape, depth, changes)
-        return Reading(spans.join_members(members.items()) if changes else text, tuple(changes))
+        if not changes and not any(each.changes for each in inner):
+            return Reading(text)
+        return _around(spans.join_members(members.items()), changes, *inner, aliased=aliased)
 
-    def renamed(self, members: dict[str, str], shape: Shape, changes: list[str]) -> dict[str, str]:
-        meanings = {
-            key: [declared for declared in shape.properties if self.tool.pairs(key, declared)]
-            for key in members
-            if key not in shape.properties
-        }
-        claims = Counter(declared for each in meanings.values() for declared in each)
-        result = {}
-        for key, item in members.items():
-            meant = meanings.get(key, [])
-            # A key that spells one property is not also an alias of another.
-            meant = [declared for declared in meant if same_spelling(key, declared)] or meant
-            target = meant[0] if len(meant) == 1 else None
-            if target and target not in members and claims[target] == 1:
-                result[target] = item
-                changes.append(f"renamed {key} to {target}")
-            elif (
-                target in members
-                and shape.closed
-                and (same_spelling(key, target) or spans.same_value(item, members[target]))
-            ):
-                changes.append(f"dropped {key} beside {target}")
-            else:
-                result[key] = item
-        return result
+    def member(self, key: str, text: str, schema: Schema, depth: int) -> Reading:
+        """The value under this key, whose name may say what one of its items is."""
+        reading = self.value(text, schema, depth)
+        if reading.changes or text[0] not in '{"' or schema.types - {"null"} != {"array"}:
+            return reading
+        value = loads(text)
+        if isinstance(value, dict) and len(value) == 1 and set(value) <= {key, *singulars(key)}:
+            text = spans.join_members(("item", each) for _, each in spans.members(text))
+        elif is_listed(key, "phrases") and isinstance(value, str) and value.strip()[:1] not in "[{":
+            text = f'{{"item": {text}}}'
+        else:
+            return reading
+        listed = self.value(text, schema, depth)
+        return listed if listed.changes else reading
 
     def fill_defaults(
         self, members: dict[str, str], shape: Shape, depth: int, changes: list[str]
@@ -195,6 +238,15 @@ class _Conformer:
             if key in members:
                 continue
             declared = [default for each in shape.member(key).shapes for default in each.defaults]
+            # An empty default would send an empty message, or empty a file or a list.
+            declared = [default for default in declared if default not in ("", [], {})]
             if defaults := [configured[key]] if key in configured else declared:
                 members[key] = spans.quote(defaults[0])
                 changes.append(f"filled {key} with its default")
+
+
+def _stands_for_nothing(text: str, schema: Schema) -> bool:
+    if len(text) > len('"undefined"'):
+        return False
+    value = loads(text)
+    return is_placeholder(value, schema) and not schema.fits(value)

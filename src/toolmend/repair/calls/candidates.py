@@ -1,7 +1,9 @@
-"""From one call as it was written to the calls that it stands for: rules 3 to 6, in order.
+"""From one call as it was written to the calls that it stands for.
 
 - Objects that are all equal are one call sent again, and a leading `{}` is a placeholder.
-- Other objects in a row are split only if the profile allows it, all fit, and all share a key.
+- Other objects in a row are split only if the profile allows it and each is a call of its own.
+- Every route reads its arguments through `_read`, which applies `conditions`.
+- A call that no client could run has a `problem`, which names keys and never quotes a value.
 - Cost: one decode and one validation for a valid call.
 """
 
@@ -10,16 +12,20 @@ import re
 import msgspec
 
 from toolmend.jsontext import spans
-from toolmend.jsontext.literals import Malformed, Unfinished
-from toolmend.repair.calls.arguments import conform
+from toolmend.jsontext.literals import Ambiguous, Malformed, Unfinished
+from toolmend.repair.calls import conditions
+from toolmend.repair.calls.arguments import Reading, closest_reading, needs_nothing
 from toolmend.repair.calls.assembly import Draft
+from toolmend.repair.calls.misfits import misfit
 from toolmend.repair.calls.syntax import as_object
 from toolmend.repair.calls.toolbox import Tool, Toolbox
 from toolmend.wire import Json, Repair, loads
 
 MAX_RECOVERED_CALLS = 64
 MAX_SPLIT_BYTES = 1024 * 1024
-_PLAIN_NAME = re.compile(r"[\w.-]{1,64}(?::\d+)?")
+_MAX_OBJECTS = 1024  # in a row, copies included
+_MAX_NOTED = 8
+_PLAIN_NAME = re.compile(r"[\w.-]{1,64}(?::\d{1,9})?")
 _PATCH_START, _PATCH_END = "*** Begin Patch", "*** End Patch"
 
 
@@ -38,7 +44,7 @@ class Candidate(msgspec.Struct):
     repairs: list[Repair] = []
     valid: bool = False  # it came complete and fits its tool, so it needs nothing
     cut: bool = False  # it ends inside its arguments
-    problem: str | None = None  # why no client could answer it, in words for the model
+    problem: str | None = None  # why no client could run it, in words for the model
     tool: str | None = None  # the allowed tool that it names, if it names one
     recovered: int = 0
     split_bytes: int = 0
@@ -57,6 +63,11 @@ def label(name: str) -> str:
     return name if _PLAIN_NAME.fullmatch(name) else "a call"
 
 
+class _Refusal(msgspec.Struct):
+    problem: str
+    is_doubt: bool  # the arguments fit, but may not be what the model meant
+
+
 class CallMender:
     def __init__(self, tools: Toolbox, *, split: bool) -> None:
         self._tools, self._hints, self._split = tools, tools.offer.hints, split
@@ -65,64 +76,102 @@ class CallMender:
         name = self._tools.offer.own_name(draft.name)
         written = Call(name, "".join(draft.fragments), draft.id, draft.fields)
         candidate = Candidate(written, [written])
-        if draft.fields.get("type") == "custom" and not draft.void:
-            return (
-                candidate  # free text for the client's own grammar: it is never known to be whole
-            )
         if draft.void:
             candidate.calls = []
             _refuse(candidate, "identity", "its name changed without a new id, so it is withheld")
+        elif draft.fields.get("type") == "custom":
+            pass  # It is free text in the client's own grammar, so nothing says that it is whole.
         elif not draft.name:
-            candidate.calls, candidate.problem = [], "it names no tool"
-            _refuse(candidate, "name", candidate.problem)
+            candidate.calls = []
+            _refuse(candidate, "name", "it names no tool")
         elif (value := parse_object(written.arguments)) is not None:
             self.mend_object(candidate, written.arguments, value)
         else:
             self._mend_broken(candidate, draft.last_snapshot())
         return candidate
 
-    def mend_object(self, candidate: Candidate, text: str, value: Json) -> None:
-        """Rules 5 and 6, for arguments that are an object by now."""
-        written, tools = candidate.written, self._tools
-        exact = tools.get(written.name)
-        tool = exact or tools.resolve(written.name)
-        reading = tool and conform(text, value, tool, whole_numbers=self._hints.whole_numbers)
-        if tool and not exact:
-            # A synonym must be borne out by the arguments, and a leaked key must not be lost.
-            doubtful = not reading and not tools.resolve(written.name, allow_synonym=False)
-            tool = None if doubtful or ('="' in written.name and not value) else tool
-        if exact and reading and not candidate.repairs:
-            candidate.valid = not reading.changes or exact.schema.fits(value)
-        name = written.name
-        if tool:
-            name = candidate.tool = tool.name
-            if not exact:
-                _note(candidate, "name", f"read the name as {name}")
-            if reading and reading.changes:
-                text = reading.text
-                _note(candidate, "arguments", "; ".join(list(dict.fromkeys(reading.changes))[:8]))
+    def mend_object(self, candidate: Candidate, text: str, value: Json, source: str = "") -> None:
+        """Mend the name and the arguments, which are an object by now.
+
+        `source` is the markup that the model wrote, if the call was read from any.
+        """
+        written = candidate.written
+        exact = self._tools.get(written.name)
+        if exact and not candidate.repairs and exact.schema.fits(value):
+            candidate.tool, candidate.valid = exact.name, True
+            if needs_nothing(value, exact.schema):
+                return
+        tool = exact or self._tools.resolve(written.name)
+        # A name such as `read" path="a` holds a key, which must not be lost.
+        if not tool or (not exact and '="' in written.name and not value):
+            candidate.recovered = int(bool(candidate.repairs))
+            return self._refuse_name(candidate)
+        reading = self._read(candidate, tool, text, value, source or written.arguments)
+        refusal = reading if isinstance(reading, _Refusal) else None
+        candidate.tool = tool.name
+        if refusal and (refusal.is_doubt or self._is_synonym(written.name)):
+            if exact and text is written.arguments and exact.schema.fits(value):
+                candidate.calls = []  # As it was read from the text, a client would run it.
+            return _refuse(candidate, "arguments", refusal.problem)
+        if not exact:
+            _note(candidate, "name", f"read the name as {tool.name}")
+        if isinstance(reading, Reading) and reading.changes:
+            text = reading.text
+            _note(candidate, "arguments", "; ".join(reading.changes[:_MAX_NOTED]))
         candidate.recovered = int(bool(candidate.repairs) and not candidate.valid)
-        if not tool and tools.offer.declared:
+        if refusal:
+            _refuse(candidate, "arguments", refusal.problem)
+        if tool.name != written.name or text is not written.arguments:
+            candidate.calls = [Call(tool.name, text, written.id, written.fields)]
+        return None
+
+    def _read(
+        self, call: Candidate, tool: Tool, text: str, value: Json, source: str, split: bool = False
+    ) -> Reading | _Refusal:
+        """One object as the tool's arguments, if that is sure."""
+        schema, reading = tool.schema, Reading(text)
+        fits = call.valid or schema.fits(value)
+        if not (fits and needs_nothing(value, schema)):
+            whole = self._hints.whole_numbers
+            closest = closest_reading(text, value, tool, source, fits=fits, whole_numbers=whole)
+            mended = loads(closest.text) if closest.changes else value
+            if closest.changes and schema.fits(mended):
+                reading, value = closest, mended
+            elif not fits:
+                return _Refusal(misfit(mended, schema), is_doubt=False)
+        if call.valid:
+            return reading  # It would run as it is, so it owes nothing to a repair.
+        route = conditions.Route(
+            synonym=self._is_synonym(call.written.name),
+            alias=reading.aliased and not fits,
+            split=split,
+        )
+        doubt = conditions.doubt(value, schema, route)
+        return _Refusal(doubt, is_doubt=True) if doubt else reading
+
+    def _is_synonym(self, name: str) -> bool:
+        match = self._tools.match(name)
+        return match is not None and match.is_synonym
+
+    def _refuse_name(self, candidate: Candidate) -> None:
+        """A request that declares no tools may rely on the server's own, so any name passes."""
+        match = self._tools.match(candidate.written.name)
+        if match and not self._tools.get(match.name):
+            _refuse(candidate, "name", "the request does not allow that tool now")
+        elif self._tools.offer.declared:
             _refuse(candidate, "name", "it does not name exactly one offered tool")
-        elif tool and not reading:
-            _refuse(candidate, "arguments", "no reading of its arguments fits the schema")
-        if name is not written.name or text is not written.arguments:
-            candidate.calls = [Call(name, text, written.id, written.fields)]
 
     def _mend_broken(self, candidate: Candidate, snapshot: str | None) -> None:
         text = candidate.written.arguments
         tool = self._tools.resolve(candidate.written.name)
-        candidate.tool = tool and tool.name
-        objects, rest = spans.leading_objects(text)
+        objects, rest = spans.leading_objects(text, _MAX_OBJECTS)
         if len(objects) > 1 and not objects[0][1:-1].strip():
             del objects[0]
+        if not tool:
+            candidate.cut = bool(text.strip()) and _is_unfinished(rest)
+            return self._refuse_name(candidate)
+        candidate.tool = tool.name
         try:
-            if not tool:
-                candidate.cut = bool(text.strip()) and _is_unfinished(rest)
-                _refuse(candidate, "name", "it does not name exactly one offered tool")
-                if self._tools.offer.declared:
-                    candidate.problem = "it names no offered tool, and its arguments are not JSON"
-                return None
             if objects and not rest:
                 if not all(spans.same_value(objects[0], each) for each in objects):
                     return self._mend_objects(candidate, objects, tool)
@@ -132,18 +181,17 @@ class CallMender:
             elif objects and rest[0] == "{" and _is_unfinished(rest):
                 raise Unfinished
             else:
-                text, kind, detail = (
-                    self._as_object(text, tool),
-                    "syntax",
-                    "made its arguments JSON",
-                )
+                text = self._as_object(text, tool)
+                kind, detail = "syntax", "made its arguments JSON"
             value = loads(text)
         except ValueError as error:
             candidate.cut = isinstance(error, Unfinished)
-            candidate.problem = "its arguments are not one JSON object" + _where(error)
-            return _refuse(candidate, "syntax", candidate.problem)
+            return _refuse(candidate, "syntax", _syntax_problem(error))
         _note(candidate, kind, detail)
-        return self.mend_object(candidate, text, value)
+        self.mend_object(candidate, text, value)
+        if candidate.problem and candidate.calls[0] is candidate.written:
+            del candidate.repairs[:-1]  # It goes on as it was written, so nothing was repaired.
+        return None
 
     def _as_object(self, text: str, tool: Tool) -> str:
         key = self._hints.freeform.get(tool.name)
@@ -161,33 +209,34 @@ class CallMender:
         return spans.quote({key: raw})
 
     def _mend_objects(self, candidate: Candidate, objects: list[str], tool: Tool) -> None:
-        """Rule 3."""
+        """Split objects in a row into one call each."""
         written = candidate.written
         glued = f"its arguments are {len(objects)} JSON objects in a row"
         if not self._split:
+            _refuse(candidate, "split", f"{glued}, and this model's split_calls is off")
             candidate.problem = glued
-            return _refuse(candidate, "split", f"{glued}, and this model's split_calls is off")
+            return None
         size = len(written.arguments.encode(errors="replace"))
         if len(objects) > MAX_RECOVERED_CALLS or size > MAX_SPLIT_BYTES:
-            candidate.recovered, candidate.split_bytes = len(objects), size  # the budget refuses it
+            candidate.recovered, candidate.split_bytes = len(objects), size
+            candidate.problem = glued  # The reply's budget refuses it, and says so.
             return None
-        values = [loads(each) for each in objects]
-        readings = [
-            conform(each, value, tool, whole_numbers=self._hints.whole_numbers)
-            for each, value in zip(objects, values, strict=True)
-        ]
-        fitting = [reading for reading in readings if reading]
-        if len(fitting) < len(objects) or not set.intersection(*map(set, values)):
-            candidate.problem = glued
-            return _refuse(candidate, "split", f"{glued} that are not each a whole call")
-        candidate.calls = [Call(tool.name, reading.text) for reading in fitting]
+        readings = []
+        for each in objects:
+            reading = self._read(candidate, tool, each, loads(each), each, split=True)
+            if isinstance(reading, _Refusal):
+                return _refuse(candidate, "split", f"{glued}, and in one {reading.problem}")
+            readings.append(reading)
+        if doubt := conditions.doubt_of_split([loads(each.text) for each in readings]):
+            return _refuse(candidate, "split", f"{glued}, and {doubt}")
+        candidate.calls = [Call(tool.name, reading.text) for reading in readings]
         candidate.calls[0].id, candidate.calls[0].fields = written.id, written.fields
         candidate.recovered, candidate.split_bytes = len(objects), size
         _note(candidate, "split", f"split it into {len(objects)} calls")
         if not self._tools.get(written.name):
             _note(candidate, "name", f"read the name as {tool.name}")
-        if changes := dict.fromkeys(change for each in fitting for change in each.changes):
-            _note(candidate, "arguments", "; ".join(list(changes)[:8]))
+        if changes := dict.fromkeys(change for each in readings for change in each.changes):
+            _note(candidate, "arguments", "; ".join(list(changes)[:_MAX_NOTED]))
         return None
 
 
@@ -199,10 +248,12 @@ def _is_unfinished(text: str) -> bool:
     return False
 
 
-def _where(error: ValueError) -> str:
-    if isinstance(error, Malformed):
-        return f" (the fault is at character {error.position})"
-    return " (they end too early)" if isinstance(error, Unfinished) else ""
+def _syntax_problem(error: ValueError) -> str:
+    if isinstance(error, Ambiguous):
+        return conditions.two_readings(error.key)
+    where = f" (the fault is at character {error.position})" if isinstance(error, Malformed) else ""
+    where = " (they end too early)" if isinstance(error, Unfinished) else where
+    return f"its arguments are not one JSON object{where}"
 
 
 def _note(candidate: Candidate, kind: str, detail: str) -> None:
@@ -210,4 +261,5 @@ def _note(candidate: Candidate, kind: str, detail: str) -> None:
 
 
 def _refuse(candidate: Candidate, kind: str, detail: str) -> None:
+    candidate.problem = detail
     candidate.repairs.append(Repair(kind, detail, label(candidate.written.name), applied=False))

@@ -1,68 +1,47 @@
 """A tool's JSON Schema, as something to validate against and to walk.
 
-- Sloppy spellings ("dict", "required": true, "nullable") are read as they were meant.
-- Nothing is fetched, and patterns have a backtrack limit.
-- A schema that still does not compile, or is past a limit, is opaque: it accepts any object and
-  drives no repair.
-- Cost: compiled once per distinct schema, in a bounded cache; parts compile when first used.
+- A schema that does not compile, or is past a limit, is opaque: it accepts any object and drives
+  no repair.
+- Cost: compiled once per distinct schema, in a cache that is bounded by the schemas' bytes.
 """
 
-import json
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice, product
+from threading import Lock
 from typing import Any
 
-import jsonschema_rs
+from cachetools import LRUCache, cached
 
-from toolmend.jsontext.references import is_local, referent
+from toolmend.repair.calls.document import JSON_TYPES, Document
 from toolmend.wire import Json, dumps, loads
 
-_MAX_DEPTH = 64
 _MAX_SHAPES = 64
-_MAX_EXPANSION = 10_000
-_MAX_CACHED_BYTES = 64 * 1024
-_ROOT = "#/$defs/tool"
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000)
+_MAX_BYTES = 1024 * 1024  # of one schema, and of all that are cached
+_ENTRY_BYTES = 1024  # the least that a cached schema counts for
 
-_JSON_TYPES = frozenset({"object", "array", "string", "number", "integer", "boolean", "null"})
-_TYPE_SPELLINGS = {name: name for name in _JSON_TYPES}
-_TYPE_SPELLINGS |= {"dict": "object", "list": "array", "tuple": "array", "str": "string"}
-_TYPE_SPELLINGS |= {"float": "number", "double": "number", "int": "integer", "bool": "boolean"}
-_PYTHON_TYPES = {dict: "object", list: "array", str: "string", float: "number", int: "integer"}
-_PYTHON_TYPES |= {bool: "boolean", type(None): "null"}
-
-_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_COMBINERS = ("allOf", "anyOf", "oneOf")
-_SUBSCHEMAS = {*_COMBINERS, "prefixItems", "items", "additionalProperties", "contains", "not"}
-_SUBSCHEMAS |= {"if", "then", "else", "propertyNames", "unevaluatedProperties"}
-_IGNORED = ("$id", "id", "$schema", "description", "title", "examples", "format", "nullable")
+TYPE_NAMES = {dict: "object", list: "array", str: "string", float: "number", int: "integer"}
+TYPE_NAMES |= {bool: "boolean", type(None): "null"}
 
 
 class Schema:
-    """One place in a tool's schema."""
+    """One place in a tool's schema, where all of `nodes` apply."""
 
-    def __init__(self, node: Any, root: "Schema | None" = None, *, opaque: bool = False) -> None:
-        self.node = node
+    def __init__(self, nodes: list[Any], places: "_Places | None", *, opaque: bool = False) -> None:
         self.opaque = opaque
-        self._root: Schema = root or self
-        self._children: dict[tuple[int, ...], Schema] = {}
+        self._nodes, self._places = nodes, places
+        self._keys = [places.document.key_of(n) for n in nodes if places and isinstance(n, dict)]
+        self._forbidden = False in nodes
+        self._members: dict[str | None, Schema] = {}
 
     def fits(self, value: object) -> bool:
-        try:
-            return self._validator.is_valid(value)
-        except UnicodeError:  # a lone surrogate, which the validator cannot take
-            whole = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-            return self._validator.is_valid(loads(whole))
-
-    @cached_property
-    def _validator(self) -> jsonschema_rs.Validator:
-        document = {"$defs": {"tool": self._root.node}, "allOf": [self.node]}
-        return jsonschema_rs.Draft202012Validator(document, offline=True, pattern_options=_PATTERNS)
+        if self._forbidden or not self._places:
+            return not self._forbidden
+        return self._places.document.accepts(dict.fromkeys(self._keys, value))
 
     @cached_property
     def shapes(self) -> list["Shape"]:
         """The alternatives that a value may take, with `$ref` and `allOf` worked in."""
-        return [Shape(self, parts) for parts in self._alternatives(self.node, ())]
+        return [Shape(self, parts) for parts in _all_of([*map(_alternatives, self._nodes)])]
 
     @cached_property
     def types(self) -> frozenset[str]:
@@ -72,36 +51,53 @@ class Schema:
     def properties(self) -> frozenset[str]:
         return frozenset().union(*(shape.properties for shape in self.shapes))
 
+    @cached_property
+    def lists_keys(self) -> bool:
+        """Whether it names the keys that it knows, so that any other would be ignored."""
+        return bool(self.properties) and not any(shape.is_map for shape in self.shapes)
+
     def member(self, key: str) -> "Schema":
         """What may stand under `key`, in any alternative."""
-        declaring = [shape for shape in self.shapes if key in shape.properties]
-        return _either([shape.member(key) for shape in declaring or self._taking("object")])
+        known = key if key in self.properties else None
+        if known not in self._members:
+            shapes = [each for each in self.shapes if key in each.properties]
+            members = [shape.member(key) for shape in shapes or self.taking("object")]
+            self._members[known] = _either(members)
+        return self._members[known]
 
     def item(self, position: int) -> "Schema":
-        return _either([shape.item(position) for shape in self._taking("array")])
+        return _either([shape.item(position) for shape in self.taking("array")])
 
     def child(self, nodes: list[Any]) -> "Schema":
-        """The place where all of `nodes`, which are parts of the root, apply."""
-        if not nodes:
-            return ANYTHING
-        known, key = self._root._children, tuple(map(id, nodes))
-        if key not in known:
-            known[key] = Schema({"allOf": nodes}, self._root)
-        return known[key]
+        """The place where all of `nodes`, which are parts of the same document, apply."""
+        return self._places.at(nodes) if nodes and self._places else ANYTHING
 
-    def _taking(self, kind: str) -> list["Shape"]:
+    def taking(self, kind: str) -> list["Shape"]:
         return [shape for shape in self.shapes if kind in shape.types]
 
-    def _alternatives(self, node: Any, path: tuple[int, ...]) -> list[list[Json]]:
-        if not isinstance(node, dict) or id(node) in path:
-            return [[]] if node is not False else []
-        path = (*path, id(node))
-        required = [*node.get("allOf", ()), *_referent(node, self._root.node)]
-        factors = [self._alternatives(part, path) for part in required]
-        for choices in filter(None, (node.get("anyOf"), node.get("oneOf"))):
-            factors.append([each for part in choices for each in self._alternatives(part, path)])
-        combinations = islice(product(*factors), _MAX_SHAPES)
-        return [[node, *(part for parts in each for part in parts)] for each in combinations]
+
+class _Either(Schema):
+    def __init__(self, schemas: list[Schema]) -> None:
+        super().__init__([], None)
+        self._schemas = schemas
+        self.shapes = [*islice((shape for each in schemas for shape in each.shapes), _MAX_SHAPES)]
+
+    def fits(self, value: object) -> bool:
+        return any(schema.fits(value) for schema in self._schemas)
+
+
+class _Places:
+    """The places of one document that have been visited."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._known: dict[tuple[int, ...], Schema] = {}
+
+    def at(self, nodes: list[Any]) -> Schema:
+        key = tuple(map(id, nodes))
+        if key not in self._known:
+            self._known[key] = Schema(nodes, self)
+        return self._known[key]
 
 
 class Shape:
@@ -109,7 +105,7 @@ class Shape:
 
     def __init__(self, owner: Schema, parts: list[Json]) -> None:
         self._owner, self._parts = owner, parts
-        self.types = _JSON_TYPES
+        self.types = JSON_TYPES
         self.choices: list[Any] = []
         for part in parts:
             if "type" in part:
@@ -117,17 +113,16 @@ class Shape:
                 self.types &= named | {"integer"} if "number" in named else named
             if choices := part.get("enum", [part["const"]] if "const" in part else []):
                 self.choices = choices
-                self.types &= {_PYTHON_TYPES[type(choice)] for choice in choices}
+                self.types &= {TYPE_NAMES[type(choice)] for choice in choices}
         self.properties = {key: None for part in parts for key in part.get("properties", ())}
         self.required = [key for part in parts for key in part.get("required", ())]
-        extras = self._given("additionalProperties") + self._given("unevaluatedProperties")
+        extras = self.given("additionalProperties") + self.given("unevaluatedProperties")
         self.closed = any(extra is False for extra in extras)
-        # In a map, such as a set of headers, an undeclared key is data.
-        self.is_map = any(isinstance(extra, dict) and extra for extra in extras)
-        self.is_map |= bool(self._given("patternProperties"))
-        self.defaults = self._given("default")
+        # Where further keys are expressly allowed, as in a set of headers, they are data.
+        self.is_map = bool((extras and not self.closed) or self.given("patternProperties"))
+        self.defaults = self.given("default")
 
-    def _given(self, keyword: str) -> list[Any]:
+    def given(self, keyword: str) -> list[Any]:
         return [part[keyword] for part in self._parts if keyword in part]
 
     def fits(self, value: object) -> bool:
@@ -135,112 +130,52 @@ class Shape:
 
     def member(self, key: str) -> Schema:
         if key in self.properties:
-            return self._owner.child([p[key] for p in self._given("properties") if key in p])
-        extras = self._given("additionalProperties")
+            return self._owner.child([p[key] for p in self.given("properties") if key in p])
+        extras = self.given("additionalProperties")
         return self._owner.child([extra for extra in extras if isinstance(extra, dict)])
 
     def item(self, position: int) -> Schema:
-        fixed = [items[position] for items in self._given("prefixItems") if position < len(items)]
-        return self._owner.child(fixed or self._given("items"))
+        fixed = [items[position] for items in self.given("prefixItems") if position < len(items)]
+        return self._owner.child(fixed or self.given("items"))
 
 
-ANYTHING = Schema(True)
-_OPAQUE = Schema(True, opaque=True)
+ANYTHING = Schema([], None)
+_OPAQUE = Schema([], None, opaque=True)
+
+
+def _alternatives(node: Any) -> list[list[Json]]:
+    """Each set of nodes that apply together. The document has no loop that this could follow."""
+    if not isinstance(node, dict):
+        return [[]] if node is not False else []
+    factors = [[[node]], *map(_alternatives, [*node.get("allOf", ()), node.get("$ref", True)])]
+    for choices in filter(None, (node.get("anyOf"), node.get("oneOf"))):
+        factors.append([each for part in choices for each in _alternatives(part)])
+    return _all_of(factors)
+
+
+def _all_of(factors: list[list[list[Json]]]) -> list[list[Json]]:
+    combinations = islice(product(*factors), _MAX_SHAPES)
+    return [[part for parts in each for part in parts] for each in combinations]
 
 
 def _either(schemas: list[Schema]) -> Schema:
     if len(schemas) == 1:
         return schemas[0]
-    if not schemas or ANYTHING in schemas:
-        return ANYTHING
-    return Schema({"anyOf": [schema.node for schema in schemas]}, schemas[0]._root)
+    return ANYTHING if not schemas or ANYTHING in schemas else _Either(schemas)
 
 
 def schema_for(parameters: object) -> Schema:
     if not isinstance(parameters, dict):
         return ANYTHING
     source = dumps(parameters)
-    return _compile(source) if len(source) <= _MAX_CACHED_BYTES else _compile_large(source)
+    return _compiled(source)[0] if len(source) <= _MAX_BYTES else _OPAQUE
 
 
-def _build(source: bytes) -> Schema:
-    nodes: list[Json] = []
+@cached(LRUCache(_MAX_BYTES, getsizeof=lambda entry: entry[1]), key=bytes, lock=Lock())
+def _compiled(source: bytes) -> tuple[Schema, int]:
+    size = max(len(source), _ENTRY_BYTES)
     try:
-        schema = Schema(_tidy(loads(source), 0, nodes))
-        sizes: dict[int, int] = {}
-        if any(_expansion(node, schema.node, sizes) > _MAX_EXPANSION for node in nodes):
-            return _OPAQUE
-        schema.fits({})
-    except (ValueError, TypeError, LookupError, RecursionError, jsonschema_rs.ReferencingError):
-        return _OPAQUE
-    return schema
-
-
-_compile = lru_cache(maxsize=512)(_build)
-_compile_large = lru_cache(maxsize=4)(_build)
-
-
-def _referent(node: Json, root: Any) -> list[Any]:
-    """What the node's `$ref` points to, if it has one."""
-    return [referent(node["$ref"], {"$defs": {"tool": root}})] if "$ref" in node else []
-
-
-def _expansion(node: Any, root: Any, sizes: dict[int, int]) -> int:
-    """How many schemas apply to one value. A few references can make that astronomical."""
-    if not isinstance(node, dict):
-        return 1
-    if id(node) not in sizes:
-        sizes[id(node)] = _MAX_EXPANSION  # met again on the way down, it refers to itself
-        parts = [part for keyword in _COMBINERS for part in node.get(keyword, ())]
-        parts += [node[keyword] for keyword in ("not", "if", "then", "else") if keyword in node]
-        parts += _referent(node, root)
-        sizes[id(node)] = 1 + sum(_expansion(part, root, sizes) for part in parts)
-    return sizes[id(node)]
-
-
-def _tidy(node: Any, depth: int, nodes: list[Json]) -> Any:
-    """The schema in the 2020-12 draft, with its references made to start at `_ROOT`."""
-    if depth > _MAX_DEPTH:
-        raise ValueError("the schema is nested too deeply")
-    if isinstance(node, list):
-        return [_tidy(each, depth + 1, nodes) for each in node]
-    if not isinstance(node, dict):
-        return node
-    tidy = {key: value for key, value in node.items() if _applies(key, value)}
-    for key, value in tidy.items():
-        if key in _SUBSCHEMAS:
-            tidy[key] = _tidy(value, depth + 1, nodes)
-        elif key in _SCHEMA_MAPS:
-            tidy[key] = {k: _tidy(v, depth + 1, nodes) for k, v in dict(value or {}).items()}
-    _respell(tidy, nullable=node.get("nullable") is True)
-    nodes.append(tidy)
-    return tidy
-
-
-def _applies(keyword: str, value: object) -> bool:
-    """One keyword that cannot be used must not cost the whole schema."""
-    if keyword == "pattern":
-        try:
-            jsonschema_rs.Draft202012Validator({keyword: value}, pattern_options=_PATTERNS)
-        except ValueError:
-            return False
-    return keyword not in _IGNORED and (value is not None or keyword in ("const", "default"))
-
-
-def _respell(node: Json, *, nullable: bool) -> None:
-    named = node.pop("type", [])
-    types = [
-        _TYPE_SPELLINGS.get(str(t).lower()) for t in (named if isinstance(named, list) else [named])
-    ]
-    if types and None not in types:
-        node["type"] = list(dict.fromkeys([*types, "null"] if nullable else types))
-    if not isinstance(node.get("required", []), list):
-        del node["required"]
-    if isinstance(node.get("items"), list):
-        node["prefixItems"] = node.pop("items")
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
-            node[exclusive] = node.pop(bound)
-    if "$ref" in node:
-        reference = str(node["$ref"])
-        node["$ref"] = _ROOT + reference[1:] if is_local(reference) else reference
+        document = Document(loads(source))
+    except ValueError:
+        return _OPAQUE, size
+    return _Places(document).at([document.root]), size

@@ -1,15 +1,16 @@
-"""Rule 4: make argument text a JSON object, by changes that lose and invent nothing.
+"""Make argument text a JSON object, by changes that lose and invent nothing.
 
-- Blank or `null` is `{}`. Double encoding is undone.
+- Blank or `null` is `{}`. Double encoding is undone, and so is an array around one object.
 - A code fence, its label, leaked tokens and surplus closing braces around the object go.
 - Inside the object, `literals` decides. Nothing is ever closed here.
 - Cost: one pass per layer of encoding.
 """
 
 import re
+from itertools import islice
 
 from toolmend.jsontext.literals import Malformed, read_literal
-from toolmend.jsontext.spans import members
+from toolmend.jsontext.spans import elements, members
 from toolmend.wire import loads
 
 LEAKED_TOKEN = (
@@ -30,6 +31,8 @@ def as_object(text: str) -> str:
         value, end = read_literal(text + "\n", before.end() if before else 0)
         if not _AFTER.fullmatch(text, end):
             raise Malformed(end)
+        if value[0] == "[" and len(items := list(islice(elements(value), 2))) == 1:
+            value = items[0] if items[0][0] == "{" else value
         if value[0] == "{":
             pairs = set(members(value))
             if len(dict(pairs)) < len(pairs):

@@ -3,9 +3,11 @@
 Cost: one pass over their names. A schema is compiled only when its tool is called.
 """
 
+from functools import cached_property
+
 from toolmend.offer import Offer
-from toolmend.repair.calls import names
 from toolmend.repair.calls.aliases import same_key
+from toolmend.repair.calls.names import Match, Names
 from toolmend.repair.calls.schema import Schema, schema_for
 from toolmend.settings.config import Config, ToolRules
 
@@ -53,9 +55,20 @@ class Toolbox:
 
     def resolve(self, name: str, *, allow_synonym: bool = True) -> Tool | None:
         """The tool that this name stands for. A name that means a forbidden tool means no other."""
-        offer = self.offer
-        if offer.own_name(name) in offer.declared:
-            return self.get(name)
-        found = names.closest(name, offer.declared, allow_synonym=allow_synonym)
-        found = found or names.closest(name, offer.renamed, allow_synonym=False)
-        return self.get(found) if found else None
+        match = self.match(name)
+        return self.get(match.name) if match and (allow_synonym or not match.is_synonym) else None
+
+    def match(self, name: str) -> Match | None:
+        """The declared name that this one stands for, whether or not its tool is allowed now."""
+        if self.offer.own_name(name) in self.offer.declared:
+            return Match(name)
+        match = self._declared.closest(name)
+        return match or (self._sent.closest(name) if self.offer.renamed else None)
+
+    @cached_property
+    def _declared(self) -> Names:
+        return Names(self.offer.declared)
+
+    @cached_property
+    def _sent(self) -> Names:
+        return Names(self.offer.renamed)

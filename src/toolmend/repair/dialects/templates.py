@@ -39,7 +39,7 @@ _LITERALS = {" ": _SPACE, "<": "[<◂]", ">": "[>▸]"}
 # A piece of a pattern: a group's opening or a quantifier, which stay, or something that matches.
 _PATTERN_PIECE = re.compile(
     r"(\(\?![^)]*\)|\(\?(?:P<\w+>|[:=])|[)|?])"
-    r"|((?:\[(?:\\.|[^\]])+\]|\\.|[^{])(?:\{[1-9]\d*,\d+\})?)(\{0,\d+\})?"
+    r"|((?:\[(?:\\.|[^\]\\])+\]|\\.|[^{])(?:\{[1-9]\d*,\d+\})?)(\{0,\d+\})?"
     r"|\{\d+,\d+\}",
     re.DOTALL,
 )
