@@ -1,37 +1,16 @@
-"""demo, explain, doctor and run, as a user types them."""
+"""demo, explain and doctor, as a user types them."""
 
 import json
 import re
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.gateway import TOOLMEND, environment, until
+from tests.support.gateway import until
 from tests.support.replies import HERMES, TOOLS, chunks, completion, request
 from tests.support.upstream import refusal, sse
 
 RECORDS_V1 = Path(__file__).with_name("records-v1.jsonl")
-
-
-@pytest.fixture
-def toolmend(tmp_path):
-    def run(*arguments, **env):
-        command = [*TOOLMEND, *map(str, arguments)]
-        done = subprocess.run(
-            command,
-            cwd=tmp_path,
-            env=environment(tmp_path, **env),
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
 
 
 def test_demo(toolmend):
@@ -146,50 +125,11 @@ def test_doctor_stops_at_a_refused_key(toolmend, upstream):
     assert r"Bad key \x1b[2J" in done.stderr
 
 
-FAKE_CLAUDE = f"""#!{sys.executable}
-import json, os, sys, time, urllib.request
-env = os.environ
-body = {{"model": "claude-haiku-5", "messages": [{{"role": "user", "content": "Go."}}],
-         "tools": [{{"name": "run", "input_schema": {{}}}}]}}
-key = {{"Authorization": "Bearer " + env["ANTHROPIC_AUTH_TOKEN"]}}
-url = env["ANTHROPIC_BASE_URL"] + "/v1/messages"
-reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), key))
-window = env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"]
-print(json.load(reply)["stop_reason"], window, *sys.argv[3:], flush=True)
-time.sleep(30 if "wait" in sys.argv else 0)
-sys.exit(7)
-"""
-
-
-@pytest.fixture
-def fake_claude(tmp_path, upstream):
-    (tmp_path / "claude").write_text(FAKE_CLAUDE)
-    (tmp_path / "claude").chmod(0o755)
-    upstream.says(HERMES)
-    return ["run", "claude", "--upstream", upstream.url, "--model", "hy3", "--"]
-
-
-def test_run_passes_on_arguments_and_status_and_keeps_the_log_away(
-    toolmend, fake_claude, upstream, tmp_path
-):
-    done = toolmend(*fake_claude, "-p", "--model", PATH=str(tmp_path), TMPDIR=str(tmp_path))
-    assert (done.returncode, done.stdout) == (7, "tool_use 256000 -p --model\n")
-    summary, log = done.stderr.splitlines()
-    assert summary == "toolmend: 1 request, 1 repaired (text 1), 0 left alone"
-    assert "recovered a call" in Path(log.split()[-1]).read_text()
-    assert upstream.requests[0]["model"] == "hy3"
-
-
-def test_run_hands_a_signal_to_the_client(fake_claude, tmp_path):
-    env = environment(tmp_path, PATH=str(tmp_path), TMPDIR=str(tmp_path))
-    with subprocess.Popen(
-        [*TOOLMEND, *fake_claude, "wait"], env=env, stdout=subprocess.PIPE
-    ) as process:
-        process.stdout.readline()
-        process.terminate()
-        assert process.wait(20) == 128 + signal.SIGTERM
-
-
-def test_run_says_how_to_install_a_missing_client(toolmend, upstream, tmp_path):
-    done = toolmend("run", "codex", "--upstream", upstream.url, "--model", "m", PATH=str(tmp_path))
-    assert "npm install -g @openai/codex" in done.stderr
+@pytest.mark.parametrize(("window", "is_small"), [(8000, True), (64_000, False)])
+def test_doctor_reports_the_window_and_what_the_model_can_do(toolmend, upstream, window, is_small):
+    entry = {"id": "m", "owned_by": "vllm", "max_model_len": window, "input_modalities": ["text"]}
+    upstream.listing = {"data": [entry]}
+    upstream.says(model_that())
+    said = " ".join(toolmend("doctor", "--upstream", upstream.url).stdout.split())
+    assert f"model m server vllm window {window:,} output ? tools ? images no" in said
+    assert ("too small for a coding agent" in said, "--max-model-len" in said) == (is_small,) * 2

@@ -11,6 +11,7 @@ import pytest
 from tests.support.gateway import TOOLMEND, environment
 from tests.support.replies import completion
 from tests.support.upstream import Upstream
+from toolmend.cli.clients import CLIENTS as ROWS
 
 CLIENTS = os.environ.get("TOOLMEND_TEST_CLIENTS", "")
 pytestmark = pytest.mark.skipif(not CLIENTS, reason="TOOLMEND_TEST_CLIENTS is not set")
@@ -29,11 +30,20 @@ ARGUMENTS = {
     "codex": [*CODEX, "--sandbox", "workspace-write", "Fix it."],
     "claude": ["-p", "Fix it.", "--allowedTools", "Bash,Read,Edit"],
     "opencode": ["run", "Fix it."],
+    "qwen": ["--yolo", "--prompt", "Fix it."],
+    "copilot": ["--allow-tool=shell", "--allow-tool=write", "-p", "Fix it."],
 }
 PATCH = "*** Begin Patch\n*** Update File: greet.sh\n@@\n-echo helo\n+echo hello\n*** End Patch"
 
 
+@pytest.fixture(autouse=True)
+def listed(upstream):
+    upstream.listing = {"data": [{"id": "m", "context_length": 100_000}, {"id": "hy3"}]}
+
+
 def run_client(folder, client, options, arguments, **env):
+    if client in ARGUMENTS and not Path(CLIENTS, client).exists():
+        pytest.skip(f"{client} is not installed")
     for name in ("home", "work"):
         (folder / name).mkdir(exist_ok=True)
     path = f"{Path(CLIENTS).resolve()}{os.pathsep}{os.environ['PATH']}"
@@ -61,7 +71,7 @@ def as_text(name, **arguments):
     return f"<think>Next.</think><tool_call>\n<function={name}>\n{values}</function>\n</tool_call>"
 
 
-@pytest.mark.parametrize("client", ARGUMENTS)
+@pytest.mark.parametrize("client", ["codex", "claude", "opencode"])
 def test_a_task_that_reads_patches_and_runs_a_file(client, upstream, tmp_path):
     file = tmp_path / "work" / "greet.sh"
     file.parent.mkdir()
@@ -90,6 +100,63 @@ def test_a_task_that_reads_patches_and_runs_a_file(client, upstream, tmp_path):
     assert "FIXED" in done.stdout
     assert "split 1" in done.stderr
     assert "Next." in [message.get("reasoning_content") for message in last["messages"]]
+
+
+SHELLS = {"qwen": "run_shell_command", "copilot": "bash"}
+
+
+@pytest.mark.parametrize(
+    ("client", "arguments"),
+    [
+        ("qwen", ARGUMENTS["qwen"]),
+        ("copilot", ARGUMENTS["copilot"]),
+        # Behind `env` it is any program, and finds the gateway by the usual variables alone.
+        ("env", ["qwen", "--auth-type=openai", *ARGUMENTS["qwen"]]),
+    ],
+)
+def test_a_task_of_two_steps_with_damaged_calls(client, arguments, upstream, tmp_path):
+    if not Path(CLIENTS, "qwen" if client == "env" else client).exists():
+        pytest.skip("the client is not installed")
+    shell = SHELLS.get(client, SHELLS["qwen"])
+    steps = [
+        as_text(shell, command="expr 6 + 36", description="Add"),
+        completion(calls=[(shell, "{'command': 'touch ran', 'description': 'Mark',}")]),
+        "FIXED",
+    ]
+    upstream.says(lambda body: steps[len(results(body))] if body.get("tools") else "A title")
+    done = run_client(tmp_path, client, ["--upstream", upstream.url, "--model", "m"], arguments)
+    last = max(upstream.requests, key=lambda body: len(results(body)))
+    assert "42" in str(results(last)[0])
+    assert (tmp_path / "work" / "ran").exists(), results(last)
+    assert "FIXED" in done.stdout
+    assert "syntax 1" in done.stderr
+
+
+@pytest.mark.parametrize("client", ARGUMENTS)
+def test_a_clients_prompt_is_as_large_as_the_check_assumes(client, upstream, tmp_path):
+    run_client(tmp_path, client, ["--upstream", upstream.url, "--model", "m"], ARGUMENTS[client])
+    tokens = max(len(data) for _, data in upstream.raw_requests) / 4
+    assert 0.6 * tokens < ROWS[client].prompt_tokens < 0.9 * tokens
+
+
+def test_qwen_codes_own_providers_cannot_send_it_elsewhere(upstream, tmp_path):
+    elsewhere, settings = Upstream(), tmp_path / "home" / ".qwen" / "settings.json"
+    settings.parent.mkdir(parents=True)
+    own = {"id": "m", "baseUrl": elsewhere.url, "envKey": "HOME"}
+    settings.write_text(json.dumps({"modelProviders": {"openai": [own]}}))
+    run_client(tmp_path, "qwen", ["--upstream", upstream.url, "--model", "m"], ARGUMENTS["qwen"])
+    elsewhere.stop()
+    assert (elsewhere.headers, bool(upstream.requests)) == ([], True)
+
+
+def test_opencode_offers_every_model_and_sends_an_image(upstream, tmp_path):
+    options = ["--upstream", upstream.url, "--model", "m"]
+    shown = run_client(tmp_path, "opencode", options, ["models", "--verbose"]).stdout
+    assert re.findall(r"^toolmend/(\S+)", shown, re.MULTILINE) == ["hy3", "m"]
+    assert re.findall(r'"context": (\d+)', shown) == ["256000", "100000"]
+    image = Path(__file__).parents[2] / "docs" / "inspector.png"
+    run_client(tmp_path, "opencode", options, ["run", "Look.", "--file", str(image)])
+    assert "data:image/" in str(upstream.requests)
 
 
 def test_claude_codes_own_settings_are_kept_but_cannot_send_it_elsewhere(upstream, tmp_path):

@@ -131,7 +131,11 @@ def ollama_with(own, trained=262_144, **shown):
         return {}
 
     info = {"general.architecture": "a", "a.context_length": trained}
-    about = {"model_info": info, "capabilities": ["tools", "vision", "thinking"], **shown}
+    about = {
+        "model_info": info,
+        "capabilities": ["completion", "tools", "vision", "thinking"],
+        **shown,
+    }
     return OLLAMA | {"/api/show": about, "/api/ps": {"models": loaded}, "/api/generate": load}
 
 

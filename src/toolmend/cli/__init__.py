@@ -2,7 +2,7 @@
 
 import click
 
-from toolmend.cli import demo, doctor, explain, run, serve
+from toolmend.cli import demo, doctor, explain, models, run, serve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -15,5 +15,5 @@ def main() -> None:
     """
 
 
-for command in (serve.serve, run.run, doctor.doctor, explain.explain, demo.demo):
+for command in (serve.serve, run.run, models.models, doctor.doctor, explain.explain, demo.demo):
     main.add_command(command)

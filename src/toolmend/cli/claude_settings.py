@@ -9,11 +9,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import click
 
+from toolmend.cli.target import Launch, Target, without_proxy
 from toolmend.wire import Json
 
 _REROUTES = re.compile(r"CLAUDE_CODE_USE_\w+|(ANTHROPIC|CLAUDE_CODE)_\w*(UNIX|MODEL)_SOCKET", re.I)
@@ -23,6 +24,7 @@ _HARMLESS = {
 }
 # These are blanked even where no file that is read here names them.
 _CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_OUTPUT_LIMIT = "CLAUDE_CODE_MAX_OUTPUT_TOKENS"
 _MANAGED_FOLDERS = (
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",
@@ -30,25 +32,31 @@ _MANAGED_FOLDERS = (
 )
 
 
-def pinned(
-    ours: Json, arguments: list[str], environ: Mapping[str, str], scratch: Path
-) -> tuple[list[str], dict[str, str]]:
-    """The arguments and variables under which `ours`, a settings object, wins."""
+def pinned(target: Target, launch: Launch, environ: Mapping[str, str]) -> Launch:
     _check_managed()
-    given, arguments = _without_settings(arguments)
+    given, arguments = _without_settings(launch.arguments)
     tables = [environ, *map(_env_of, _user_files(environ)), _table(given, "env")]
-    names = [f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS]
-    names += [name for table in tables for name in table if _reroutes(name)]
-    env = dict.fromkeys(names, "") | ours["env"]
-    # A file's own list would replace the one that keeps the gateway away from a proxy.
-    lists = [str(table.get(name, "")) for table in tables for name in ("NO_PROXY", "no_proxy")]
-    direct = ",".join(dict.fromkeys(filter(None, [*lists, "127.0.0.1"])))
-    env |= {"NO_PROXY": direct, "no_proxy": direct}
-    settings = given | ours | {"env": _table(given, "env") | env}
-    settings["permissions"] = _table(given, "permissions") | ours["permissions"]
-    path = scratch / "settings.json"
+    env = launch.env | switched_off(tables) | without_proxy(tables)
+    env[_OUTPUT_LIMIT] = environ.get(_OUTPUT_LIMIT) or str(target.choices[0].output_tokens)
+    rows = [
+        {"model": each.name, "label": each.name, "description": f"{each.window:,} tokens"}
+        for each in target.choices
+    ]
+    settings = given | {
+        "env": _table(given, "env") | env,
+        # Auto mode needs Anthropic's servers to judge each call, so the user is asked instead.
+        "permissions": _table(given, "permissions") | {"disableAutoMode": "disable"},
+        "modelPicker": {"options": rows, "replaceBuiltInOptions": True},
+    }
+    path = target.scratch / "settings.json"
     path.write_text(json.dumps(settings))
-    return ["--settings", str(path), *arguments], env
+    return Launch(["--settings", str(path), *arguments], env)
+
+
+def switched_off(environments: Iterable[Mapping[str, object]]) -> dict[str, str]:
+    names = [f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS]
+    names += [name for each in environments for name in each if _reroutes(name)]
+    return dict.fromkeys(names, "")
 
 
 def _reroutes(name: str) -> bool:

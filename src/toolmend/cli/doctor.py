@@ -2,7 +2,6 @@
 
 import json
 import logging
-import secrets
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,51 +9,92 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from toolmend.cli.options import gateway_config, run_async, upstream_options
+from toolmend.cli.clients import CLIENTS
+from toolmend.cli.models import described
+from toolmend.cli.options import gateway_config, model_options, new_key, run_async, upstream_options
 from toolmend.settings.config import Config
 from toolmend.wire import ApiError, Json, printable
 
 if TYPE_CHECKING:
     from toolmend.cli.probes import Probe
+    from toolmend.cli.target import Model
+    from toolmend.gateway.server import Gateway
     from toolmend.gateway.upstream import Upstream
 
 _TIMEOUT_S = 600
+_ROOM_TO_WORK = 32_000  # tokens: a client's own prompt, and a few files
+_ROOM_TO_WRITE = 4000
 _FATAL = (401, 402, 403)
 Faults = list[str | None]
 
 
 @click.command()
 @upstream_options
-@click.option("--model", required=True, metavar="NAME", help="The model to probe.")
-def doctor(upstream: str | None, api_key_env: str | None, config: Path | None, model: str) -> None:
-    """Probe a server's tool calling, directly and through toolmend.
+@model_options
+def doctor(
+    upstream: str | None,
+    api_key_env: str | None,
+    config: Path | None,
+    model: str | None,
+    no_check: bool,
+) -> None:
+    """Report a model's window and capabilities, and probe its tool calling.
 
-    It sends 10 to 20 short requests. The exit status is 1 if a probe fails through toolmend.
+    It sends 10 to 20 short requests, directly and through toolmend. The exit status is 1 if a
+    probe fails through toolmend.
     """
     logging.getLogger("toolmend").setLevel(logging.ERROR)
+    loaded = gateway_config(config, upstream, api_key_env)
     try:
-        columns, advice = run_async(_examine(gateway_config(config, upstream, api_key_env), model))
+        columns, advice = run_async(_examine(loaded, model, check=not no_check))
     except ApiError as error:
         raise click.ClickException(printable(error.message)) from None
     _report(columns, advice)
     sys.exit(any(list(columns.values())[-1]))
 
 
-async def _examine(config: Config, model: str) -> tuple[dict[str, Faults], list[str]]:
-    from toolmend.gateway.server import Options, serving
-    from toolmend.settings.profiles import profile_for
+def _describe(gateway: "Gateway", model: "Model") -> None:
+    from toolmend.cli.checks import larger_window
 
-    key = secrets.token_urlsafe(24)
+    server = gateway.router.known.kind(model.provider) or "?"
+    for key, value in {"model": model.name, "server": server, **described(model)}.items():
+        click.echo(f"{key:9}{printable(value)}")
+    if not model.profile.context_window:
+        click.echo(
+            f"\nNothing gives its window, so clients are told {model.window:,} tokens. "
+            "If it has fewer, set its context_window in the config."
+        )
+    elif model.window < _ROOM_TO_WORK:
+        unfit = [name for name, each in CLIENTS.items() if model.window <= each.prompt_tokens]
+        overflows = f" It does not even hold the prompt of {', '.join(unfit)}." if unfit else ""
+        click.echo(
+            f"\nThe window is too small for a coding agent, which needs {_ROOM_TO_WORK:,} tokens "
+            f"or more; {larger_window(gateway, model)}.{overflows}"
+        )
+    if (model.profile.max_output_tokens or _ROOM_TO_WRITE) < _ROOM_TO_WRITE:
+        click.echo("\nThe output limit is too small for a coding agent: long files will be cut.")
+
+
+async def _examine(
+    config: Config, wanted: str | None, *, check: bool
+) -> tuple[dict[str, Faults], list[str]]:
+    from toolmend.cli.checks import chosen, loaded
+    from toolmend.gateway.server import Options, serving
+
+    key, columns = new_key(), {}
     async with serving(config, Options(client_key=key)) as gateway:
-        if not gateway.router.only:
-            await gateway.listings.for_routing()
-        name, bare, _ = gateway.router.route(model, None, {})
-        columns = {"direct": await _probe_all("direct", gateway.upstreams[name], bare)}
-        faults = await _through("through toolmend", gateway.url, key, model)
+        model = await chosen(gateway, wanted, check=check)
+        assert model
+        model = await loaded(gateway, key, model) if check else model
+        _describe(gateway, model)
+        name, bare = model.route
+        if model.profile.api in ("chat", "ollama"):  # the probes are in Chat Completions
+            columns["direct"] = await _probe_all("direct", gateway.upstreams[name], bare)
+        faults = await _through("through toolmend", gateway.url, key, model.name)
         columns["through toolmend"] = faults
         kinds = {kind for _, kind in gateway.observer.metrics.refusals}
         learned = gateway.lessons.profile(bare, config, config.providers[name])
-    profile, settings = profile_for(bare, config, config.providers[name]), {}
+    profile, settings = model.profile, {}
     if "split" in kinds and not profile.split_calls:
         settings["split_calls"] = True
     if not profile.emulate_tools and (learned.emulate_tools or faults[0] == "no call"):
@@ -84,6 +124,7 @@ async def _through(title: str, url: str, key: str, model: str) -> Faults:
 
 async def _probe_all(title: str, server: "Upstream", model: str) -> Faults:
     from toolmend.cli.probes import PROBES
+    from toolmend.gateway.errands import is_unreachable
 
     faults = []
     for number, probe in enumerate(PROBES, 1):
@@ -91,7 +132,7 @@ async def _probe_all(title: str, server: "Upstream", model: str) -> Faults:
         try:
             faults.append(probe.fault(await _message(server, probe, model)))
         except ApiError as error:
-            if error.status in _FATAL or "cannot be reached" in error.message:
+            if error.status in _FATAL or is_unreachable(error):
                 click.echo(err=True)
                 raise
             faults.append(f"HTTP {error.status}: {error.message[:120]}")

@@ -1,5 +1,6 @@
 """What several commands share: where the config comes from, and how their coroutine is run."""
 
+import secrets
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -11,7 +12,13 @@ from msgspec.structs import replace
 from toolmend.settings.config import Config, ConfigError, Provider
 from toolmend.settings.loading import load_config
 from toolmend.settings.profiles import shipped
-from toolmend.settings.providers import check_variable, completed, preset_name, suggestion
+from toolmend.settings.providers import (
+    check_variable,
+    completed,
+    preset_name,
+    suggestion,
+    with_scheme,
+)
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,7 +36,7 @@ def upstream_options(command: F) -> F:
     upstream = click.option(
         "--upstream",
         metavar="URL",
-        help="The model server's base URL, or a preset such as openrouter or ollama.",
+        help="The model server's address, or a preset such as openrouter or ollama.",
     )
     key = click.option(
         "--api-key-env", metavar="NAME", help="Environment variable that holds the upstream's key."
@@ -37,9 +44,26 @@ def upstream_options(command: F) -> F:
     return upstream(key(config_option(command)))
 
 
+def model_options(command: F) -> F:
+    model = click.option("--model", metavar="NAME", help="Optional if the server has only one.")
+    no_check = click.option(
+        "--no-check", is_flag=True, help="Go on although the server or the model looks unfit."
+    )
+    return model(no_check(command))
+
+
+def new_key() -> str:
+    """For a gateway of the command's own, which other users of the machine must not reach."""
+    return secrets.token_hex(20)
+
+
+def _default_path() -> Path:
+    return Path(click.get_app_dir("toolmend")) / "toolmend.toml"
+
+
 def user_config(path: Path | None) -> Config:
     """Never from the working directory: a cloned repository must not choose where keys go."""
-    default = Path(click.get_app_dir("toolmend")) / "toolmend.toml"
+    default = _default_path()
     try:
         return load_config(
             path or (default if default.is_absolute() and default.exists() else None)
@@ -58,7 +82,11 @@ def gateway_config(path: Path | None, upstream: str | None, api_key_env: str | N
             str(error).replace("providers.upstream.base_url", "--upstream")
         ) from None
     if not providers:
-        raise click.UsageError("Give --upstream, or name a provider in the config.")
+        raise click.UsageError(
+            "Give --upstream with your model server, such as `--upstream ollama` or "
+            f"`--upstream localhost:8080`.\nThe presets are {', '.join(shipped('presets'))}.\n"
+            f"Or name a provider in {path or _default_path()}."
+        )
     if api_key_env:
         if len(providers) > 1:
             raise click.UsageError("--api-key-env needs one provider; the config has several.")
@@ -78,7 +106,7 @@ def _chosen(upstream: str, config: Config) -> dict[str, Provider]:
     if ":" not in upstream and "/" not in upstream:
         hint = suggestion(upstream, [*config.providers, *presets])
         raise ConfigError(f"--upstream: `{upstream}` is neither a URL nor a preset. {hint}")
-    return {"upstream": completed("upstream", Provider(upstream))}
+    return {"upstream": completed("upstream", Provider(with_scheme(upstream)))}
 
 
 def run_async(main: Coroutine[Any, Any, T]) -> T:

@@ -40,6 +40,7 @@ class Facts(NamedTuple):
     images: bool | None = None
     tools: bool | None = None
     thinking: bool | None = None
+    chats: bool | None = None  # False for one that only embeds
 
     def over(self, other: "Facts") -> "Facts":
         """These facts, and the other's where these are not known."""
@@ -69,6 +70,7 @@ def listed_facts(entry: Json) -> Facts:
         # OpenRouter's routers list few parameters or none, and pick a model that has the rest.
         tools=None if is_router else flag(entry, _TOOLS),
         thinking=flag(entry, _THINKING),
+        chats=flag(entry, {"capabilities.completion_chat": ""}),
     )
 
 

@@ -45,11 +45,14 @@ class Knowledge:
     def listed_name(self, name: str, model: str) -> str | None:
         """The model's id in the provider's own list, which may spell it out further."""
         listed = self._servers[name].listed or {}
-        return next((e for e in (model, f"{model}:latest", f"models/{model}") if e in listed), None)
+        spellings = (model, f"{model}:latest", f"models/{model}")
+        return next((each for each in spellings if each in listed), None)
 
     def served_name(self, name: str, model: str) -> str | None:
         """The listed model that answers to this name. A plain llama-server answers to any."""
         found = self.listed_name(name, model)
+        if not found and self.kind(name) == "openrouter":
+            return self.listed_name(name, model.rpartition(":")[0])  # a variant, such as `:nitro`
         if found or self.kind(name) != "llamacpp":
             return found
         for each, entry in (self._servers[name].listed or {}).items():

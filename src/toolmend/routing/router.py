@@ -37,10 +37,15 @@ class Router:
         self.providers = config.providers
         self.only = next(iter(self.providers)) if len(self.providers) == 1 else None
         self.known = Knowledge(config)
+        self._adopted: Route | None = None
         self._conversations: OrderedDict[bytes, Route | None] = OrderedDict()
 
     def is_live(self, name: str) -> bool:
         return self.providers[name].models is None or self.providers[name].discover
+
+    def adopt(self, name: str, model: str) -> None:
+        """List this model even if its provider does not, and send Claude's own names to it."""
+        self._adopted = Route(name, model)
 
     def is_known(self, name: str) -> bool:
         return self.known.listed(name) is not None or not self.is_live(name)
@@ -48,6 +53,8 @@ class Router:
     def models(self, name: str) -> dict[str, Json]:
         """The provider's models, each with what its own list says of it."""
         static: dict[str, Json] = {model: {} for model in self.providers[name].models or ()}
+        if self._adopted and self._adopted.provider == name:
+            static[self._adopted.model] = {}
         listed = (self.known.listed(name) if self.is_live(name) else None) or {}
         spelled = {self.known.listed_name(name, model) for model in static} - static.keys()
         return static | {model: entry for model, entry in listed.items() if model not in spelled}
@@ -135,6 +142,8 @@ class Router:
         return Route(name, self._alias(name, model) or model)
 
     def _bare(self, model: str) -> Route:
+        if self._adopted and model.startswith("claude-") and not self.claimants(model):
+            return self._adopted
         if self.only:
             return self._aliased(self.only, model)
         owners = self.claimants(model)

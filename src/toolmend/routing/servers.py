@@ -54,13 +54,14 @@ def _ollama(model: str, entry: Json, will_use: bool) -> Interview:
         images=flag(shown, {"capabilities": "vision"}),
         tools=flag(shown, {"capabilities": "tools"}),
         thinking=flag(shown, {"capabilities": "thinking"}),
+        chats=flag(shown, {"capabilities": "completion"}),
         trained_window=trained,
     )
     if shown.get("remote_host"):
         return facts._replace(window=trained)  # a cloud model always has its whole window
     own = [int(each) for each in _NUM_CTX.findall(str(shown.get("parameters")))]
     own += _loaded_windows((yield _OLLAMA_LOADED), model)
-    if will_use and not own and (trained or 0) > AGENT_WINDOW:
+    if will_use and not own and facts.chats is not False and (trained or 0) > AGENT_WINDOW:
         # The server's own window may be the larger, and only a loaded model shows it.
         yield Question("api/generate", {"model": model, "stream": False}, loads=True)
         own += _loaded_windows((yield _OLLAMA_LOADED), model)
@@ -111,6 +112,7 @@ def _lmstudio(model: str, entry: Json, will_use: bool) -> Interview:
         window=window or SMALLEST_DEFAULT,
         images=flag(about, {"capabilities.vision": ""}),
         thinking=True if at(about, "capabilities.reasoning") else None,
+        chats=about.get("type") != "embedding",
     )
 
 

@@ -4,6 +4,7 @@
   no address of its own. An address that merely looks like a preset's gets its rules, not its key.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -58,6 +59,8 @@ def completed(name: str, provider: Provider) -> Provider:
             )
             raise ConfigError(f"{where}: `{preset}` {missing}. {suggestion(preset, list(presets))}")
         given = {key: value for key, value in presets[preset].items() if key != "apis"}
+        if preset == "ollama" and not provider.base_url and os.environ.get("OLLAMA_HOST"):
+            given["base_url"] = _ollama_address(os.environ["OLLAMA_HOST"])
         unset = {key: value for key, value in given.items() if not getattr(provider, key)}
         provider = replace(provider, preset=preset, **unset)
     base_url = _base_url(where, provider.base_url)
@@ -69,6 +72,34 @@ def completed(name: str, provider: Provider) -> Provider:
     return replace(
         provider, base_url=base_url, preset=provider.preset or host_of(base_url) or named
     )
+
+
+def with_scheme(address: str) -> str:
+    """Plain HTTP is assumed only for a host that is not on the internet."""
+    if "://" in address:
+        return address
+    try:
+        host = urlsplit(f"//{address.strip()}").hostname or ""
+        is_name = not (":" in host or host.replace(".", "").isdigit())
+        is_near = "." not in host or host.endswith((".local", ".lan", ".internal"))
+        is_near = is_near if is_name else not ip_address(host).is_global
+    except ValueError:
+        return address
+    return f"{'http' if is_near else 'https'}://{address.strip()}"
+
+
+def _ollama_address(written: str) -> str:
+    """As Ollama's own client reads it. The server listens by the same variable."""
+    written = written.strip().strip("\"'")
+    has_scheme = "://" in written
+    try:
+        url = urlsplit(written if has_scheme else f"http://{written}")
+        port = url.port or (None if has_scheme else 11434)
+    except ValueError:
+        raise ConfigError("OLLAMA_HOST must be an address such as localhost:11434") from None
+    host = url.hostname if url.hostname not in (None, "0.0.0.0", "::") else "localhost"
+    netloc = (f"[{host}]" if ":" in str(host) else str(host)) + (f":{port}" if port else "")
+    return f"{url.scheme}://{netloc}{url.path.rstrip('/').removesuffix('/v1')}/v1"
 
 
 def host_of(base_url: str) -> str | None:
