@@ -8,12 +8,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 from tests.support.gateway import TOOLMEND, environment
 from tests.support.replies import HERMES
 from tests.support.upstream import Upstream, refusal
 from toolmend import load_config
+from toolmend.cli.clients import CLIENTS
+from toolmend.cli.target import Model, Target
+from toolmend.routing.facts import Facts
+from toolmend.settings.profiles import Profile
 from toolmend.settings.providers import with_scheme
 
 FAKE_CLAUDE = f"""#!{sys.executable}
@@ -159,6 +164,25 @@ def test_models_on_the_real_ollama_found_by_its_variable(toolmend, ollama):
         "smol-tools:latest 8,192 ? yes no no ollama",
         "smol:latest 8,192 ? emulated no no ollama",
     ]
+
+
+def test_ollama_has_loaded_the_model_when_the_command_starts(toolmend, ollama):
+    show = "import sys, urllib.request as web; print(web.urlopen(sys.argv[1]).read())"
+    command = [sys.executable, "-c", show, ollama.replace("/v1", "/api/ps")]
+    done = toolmend("run", "--upstream", ollama, "--model", "smol-tools", "--", *command)
+    assert '"name":"smol-tools:latest"' in done.stdout
+    assert ("8,192 tokens" in done.stderr, "0 requests" in done.stderr) == (True, True)
+
+
+def test_an_administrators_choice_of_server_stops_the_run(monkeypatch, tmp_path):
+    monkeypatch.setattr("toolmend.cli.claude_settings._MANAGED_FOLDERS", [str(tmp_path)])
+    settings = {"env": {"CLAUDE_CODE_USE_NEW_CLOUD": "1"}, "modelProviders": {"openai": []}}
+    (tmp_path / "managed-settings.json").write_text(json.dumps(settings))
+    environ = {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(tmp_path / "managed-settings.json")}
+    model = Model("m", "p", "m", Profile(), Facts())
+    for name in ("claude", "qwen"):
+        with pytest.raises(click.ClickException, match="only its administrator"):
+            CLIENTS[name].launch(Target("http://h", "k", model, [model], tmp_path), [], environ)
 
 
 def test_models_lists_what_it_can_and_names_a_provider_that_is_down(toolmend, upstream, tmp_path):

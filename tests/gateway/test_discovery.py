@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from time import monotonic
 
 import httpx
 import pytest
@@ -244,6 +245,33 @@ def test_a_server_that_was_down_is_known_at_its_first_request():
                 has(await gateway.listings.profile("p", "big", {}), api="ollama")
 
     asyncio.run(check())
+
+
+def test_a_server_that_changed_during_a_lull_is_known_at_the_next_request(monkeypatch):
+    answers = listing({"id": "m", "owned_by": "llamacpp", "meta": {"n_ctx": 4096}})
+    answers["/props"] = {"chat_template_caps": {"supports_tools": False}}
+
+    async def check():
+        async with server_with(answers) as (url, _), gateway_for(url) as gateway:
+            has(await gateway.listings.profile("p", "m", {}), emulate_tools=True)
+            answers["/props"] = {"chat_template_caps": {"supports_tools": True}}
+            for module in ("listings", "errands"):
+                monkeypatch.setattr(
+                    f"toolmend.gateway.{module}.monotonic", lambda: monotonic() + 600
+                )
+            has(await gateway.listings.profile("p", "m", {}), emulate_tools=False)
+
+    asyncio.run(check())
+
+
+def test_mlx_lm_is_recognised():
+    async def check():
+        entry = {"id": "mlx-community/m", "object": "model", "created": 1}
+        async with server_with(listing(entry)) as (url, _), gateway_for(url) as gateway:
+            await gateway.listings.refresh("p", {})
+            return gateway.router.known.kind("p")
+
+    assert asyncio.run(check()) == "mlx"
 
 
 def test_a_list_that_hangs_holds_up_only_the_first_request():

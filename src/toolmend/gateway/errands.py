@@ -38,6 +38,10 @@ class Errand:
     def is_running(self) -> bool:
         return bool(self.task and not self.task.done())
 
+    def follows_a_lull(self) -> bool:
+        """Whether nothing needed the last answer for long after it went stale."""
+        return self.began - self.due > FRESH_S
+
     def cancel(self) -> None:
         if self.task:
             self.task.cancel()

@@ -58,6 +58,9 @@ class Listings:
         errand = self._in_use.setdefault((name, model), Errand())
         if not errand.is_running():
             errand.start(self._study(name, model, headers))
+        if not errand.is_awaited and self._has_interview(name) and errand.follows_a_lull():
+            # Its owner may have restarted it since, with another model or window.
+            await wait_for([errand], errand.began + _FIRST_WAIT_S - monotonic())
         if errand.is_awaited:
             fetch = self._lists[name]
             began = min(errand.began, fetch.began) if fetch.is_running() else errand.began
@@ -165,7 +168,7 @@ class Listings:
             kind = (seen if has_own_api else None) or preset
             self._known.learn_list(name, listed, kind, has_own_api=has_own_api)
             return None
-        if not self._router.only and not self._lists[name].error:
+        if not self._router.only and self._router.is_live(name) and not self._lists[name].error:
             _log.warning("%s", printable(f"no model list from {name}: status {error.status}"))
         return error
 
