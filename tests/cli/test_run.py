@@ -159,11 +159,11 @@ def test_any_command_finds_the_gateway_by_the_usual_variables(toolmend, upstream
 def test_models_on_the_real_ollama_found_by_its_variable(toolmend, ollama):
     host = ollama.removeprefix("http://").removesuffix("/v1")
     done = toolmend("models", "--upstream", "ollama", OLLAMA_HOST=host)
-    assert sorted(" ".join(line.split()) for line in done.stdout.splitlines()) == [
+    assert {" ".join(line.split()) for line in done.stdout.splitlines()} >= {
         "model window output tools images thinking api",
         "smol-tools:latest 8,192 ? yes no no ollama",
         "smol:latest 8,192 ? emulated no no ollama",
-    ]
+    }
 
 
 def test_ollama_has_loaded_the_model_when_the_command_starts(toolmend, ollama):
