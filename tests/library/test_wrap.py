@@ -113,4 +113,4 @@ def test_the_library_imports_no_server_code():
     program = "import sys, toolmend; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "toolmend.repair.mender" in modules
-    assert not {"aiohttp", "click", "openai", "toolmend.gateway", "uvloop"} & set(modules)
+    assert not {"aiohttp", "click", "openai", "pycurl", "toolmend.gateway", "uvloop"} & set(modules)

@@ -11,7 +11,8 @@ import click
 from toolmend.cli.target import Model
 from toolmend.gateway.errands import is_unreachable
 from toolmend.gateway.server import Gateway
-from toolmend.gateway.upstream import Upstream, new_session
+from toolmend.gateway.transfer import Session
+from toolmend.gateway.upstream import Upstream
 from toolmend.routing.catalog import short_name
 from toolmend.routing.router import Unrouted
 from toolmend.settings.config import Provider
@@ -131,7 +132,7 @@ async def loaded(gateway: Gateway, key: str, model: Model) -> Model:
     if model.profile.api != "ollama":
         return model
     hello = {"model": model.name, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
-    async with new_session() as session:
+    async with Session() as session:
         own = Upstream("toolmend", Provider(f"{gateway.url}/v1"), key, session, forward_auth=False)
         try:
             await own.fetch(own.chat, own.headers({}), hello, seconds=_LOAD_S)

@@ -114,10 +114,11 @@ async def _examine(
 
 
 async def _through(title: str, url: str, key: str, model: str) -> Faults:
-    from toolmend.gateway.upstream import Upstream, new_session
+    from toolmend.gateway.transfer import Session
+    from toolmend.gateway.upstream import Upstream
     from toolmend.settings.config import Provider
 
-    async with new_session() as session:
+    async with Session() as session:
         gateway = Upstream("toolmend", Provider(f"{url}/v1"), key, session, forward_auth=False)
         return await _probe_all(title, gateway, model)
 

@@ -111,7 +111,12 @@ def _chosen(upstream: str, config: Config) -> dict[str, Provider]:
 
 def run_async(main: Coroutine[Any, Any, T]) -> T:
     if sys.platform == "win32":
-        from asyncio import run
+        import asyncio
+
+        def run(main: Coroutine[Any, Any, T]) -> T:
+            # libcurl's sockets need a selector, which the default loop on Windows lacks.
+            with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+                return runner.run(main)
     else:
         from uvloop import run
     try:

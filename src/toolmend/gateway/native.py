@@ -1,13 +1,12 @@
 """Forward a Responses request to a provider that speaks Responses itself, and its reply back."""
 
-import asyncio
 import re
 
 from aiohttp import web
 
-from toolmend.apis.chat import ChatExchange
-from toolmend.gateway.answers import error_response
-from toolmend.gateway.upstream import NETWORK_ERRORS, read_up_to
+from toolmend.apis.responses.reply import ResponsesExchange
+from toolmend.gateway.answers import error_response, is_header_value, retry_after
+from toolmend.gateway.transfer import Transfer, TransferError
 from toolmend.gateway.watched import Watched
 from toolmend.settings.config import MEGABYTE
 from toolmend.wire import ApiError
@@ -16,11 +15,14 @@ _REQUEST_HEADERS = ("accept", "openai-beta", "originator", "session-id", "thread
 _REQUEST_PREFIXES = ("x-codex-", "x-openai-subagent", "x-client-request-id")
 _REPLY_HEADERS = ("content-type", "retry-after", "x-request-id")
 _REPLY_PREFIXES = ("x-ratelimit-", "x-codex-", "openai-")
-_FAILURE = re.compile(rb'"type": ?"(?:error|response\.failed)"')
+_EVENT_END = re.compile(rb"(\n\r?\n|\r\r)")
+_OUTPUT = re.compile(rb'"(?:type|object)": ?"response|"output": ?\[')
+_FAILURE = re.compile(rb'"type": ?"(?:error|response\.failed)"|"error": ?["{]')
 
 
 class NativeRelay(Watched):
     status = 0
+    _stream: web.StreamResponse | None = None
 
     async def run(self, data: bytes) -> web.StreamResponse:
         request, upstream = self._request, self._upstream
@@ -28,40 +30,55 @@ class NativeRelay(Watched):
         for name, value in request.headers.items():
             if name.lower().startswith(_REQUEST_HEADERS + _REQUEST_PREFIXES) and value.isascii():
                 headers.setdefault(name, value)
-        stream, room = None, self._limits.max_reply_mb * MEGABYTE
         try:
-            async with await upstream.post(upstream.responses, data, headers) as response:
-                self.status = response.status
-                passed = {
-                    name: value
-                    for name, value in response.headers.items()
-                    if name.lower().startswith(_REPLY_HEADERS + _REPLY_PREFIXES)
-                }
-                if 300 <= response.status < 400:
-                    raise await upstream.refusal(response)
-                if response.status >= 400:
-                    body = upstream.blanked(await read_up_to(response, MEGABYTE))
-                    return web.Response(body=body, status=response.status, headers=passed)
-                stream = web.StreamResponse(status=response.status, headers=passed)
-                await stream.prepare(request)
-                while data := await response.content.readany():
-                    self._unheard = 0
-                    if (room := room - len(data)) < 0:
-                        raise self._too_large()
-                    failed = _FAILURE.search(
-                        data
-                    )  # anything else is the model's, and stays as it is
-                    await stream.write(upstream.blanked(data) if failed else data)
-                return stream
+            transfer = self._post(upstream.responses, headers, data)
+            self.status = status = await transfer.answered()
+            if 300 <= status < 400:
+                raise await upstream.refusal(transfer)
+            passed = {
+                name.lower(): upstream.secrets.blanked(value)
+                for name, value in transfer.headers.items()
+                if name.lower().startswith(_REPLY_HEADERS + _REPLY_PREFIXES)
+                and is_header_value(name + value)
+            }
+            if status >= 400:
+                if wait := retry_after(ResponsesExchange, status, passed.get("retry-after")):
+                    passed["retry-after"] = wait
+                body = upstream.secrets.blanked(await transfer.body(MEGABYTE))
+                return web.Response(body=body, status=status, headers=passed)
+            self._stream = web.StreamResponse(status=status, headers=passed)
+            await self._stream.prepare(request)
+            await self._copy(transfer, self._stream)
+            return self._stream
         except ApiError as refusal:
             error = refusal
-        except NETWORK_ERRORS as failure:
-            error = upstream.unreachable(failure, answered=stream is not None)
-        except asyncio.CancelledError:
-            error = self._timed_out()
+        except TransferError as failure:
+            error = upstream.unreachable(failure, answered=self._stream is not None)
+        finally:
+            self._release()
         self.status = error.status
-        if stream is None:
-            return error_response(ChatExchange, error)
+        if self._stream is None:
+            return error_response(ResponsesExchange, upstream.redacted(error))
         if request.transport:
             request.transport.close()  # a reply that was cut must look cut
-        return stream
+        return self._stream
+
+    async def _copy(self, transfer: Transfer, stream: web.StreamResponse) -> None:
+        """Write whole events, so that a key is never split between two reads."""
+        held = bytearray()
+
+        def hold(data: bytes) -> bool:
+            self._heard(data)
+            held.extend(data)
+            return not _EVENT_END.search(held, max(len(held) - len(data) - 2, 0))
+
+        while not await transfer.read(hold):
+            *events, rest = _EVENT_END.split(bytes(held))
+            held[:] = rest
+            await stream.write(b"".join(map(self._blanked, events)))
+        await stream.write(self._blanked(bytes(held)))
+
+    def _blanked(self, event: bytes) -> bytes:
+        """The model's output stays as it is. Anything else may be an error."""
+        is_output = _OUTPUT.search(event) and not _FAILURE.search(event)
+        return event if is_output else bytes(self._upstream.secrets.blanked(event))

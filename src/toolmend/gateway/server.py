@@ -1,4 +1,4 @@
-"""The gateway: routes each HTTP request, and owns the clock that every relay shares."""
+"""The gateway: it listens, routes each HTTP request, and stops."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter, time
 
-import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
@@ -21,13 +20,15 @@ from toolmend.apis.responses.reply import ResponsesExchange
 from toolmend.apis.translation import estimated_tokens
 from toolmend.gateway.access import Access
 from toolmend.gateway.answers import error_response, json_response
+from toolmend.gateway.clock import Clock
 from toolmend.gateway.intake import Intake, decoded
 from toolmend.gateway.listings import Listings
 from toolmend.gateway.native import NativeRelay
+from toolmend.gateway.outlet import BEGUN
 from toolmend.gateway.pages import Pages
 from toolmend.gateway.relay import Relay
-from toolmend.gateway.upstream import Upstream, new_session
-from toolmend.gateway.watched import TICKS_PER_KEEP_ALIVE, Watched
+from toolmend.gateway.transfer import Session
+from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
 from toolmend.observe.recorder import Recorder
 from toolmend.routing.router import Route, Router, Unrouted
@@ -44,6 +45,8 @@ _APIS: dict[str, tuple[str, type[Exchange]]] = {
     _COUNT_TOKENS: ("messages", MessagesExchange),
 }
 _MAX_MODEL_NAME = 512
+_GRACE_S = 1  # for clients to read the error that ends their request
+_POLL_S = 0.05
 _log = logging.getLogger("toolmend")
 
 
@@ -57,7 +60,7 @@ class Options:
 
 
 class Gateway:
-    def __init__(self, config: Config, options: Options, session: aiohttp.ClientSession) -> None:
+    def __init__(self, config: Config, options: Options, session: Session) -> None:
         variable, key = config.server.client_key_env, options.client_key
         if variable and not key:
             key = secret(variable, os.environ, "the key that clients must send")
@@ -81,17 +84,12 @@ class Gateway:
         self.observer = Observer(Recorder(options.record) if options.record else None)
         self.intake, self.lessons = Intake(config.server), Lessons()
         self._pages = Pages(self._access, self.router, self.listings, self.observer)
-        self._open: set[Watched] = set()
-
-    async def keep_time(self) -> None:
-        while True:
-            await asyncio.sleep(self.config.server.keep_alive_s / TICKS_PER_KEEP_ALIVE)
-            for relay in self._open:
-                relay.tick()
+        self.clock = Clock(config.server)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path, headers = request.path, request.headers
         name, api = _APIS.get(path) or ("", _error_shape(request))
+        self.clock.watch(request)
         try:
             self._access.check_origin(headers)
             if not name:
@@ -100,14 +98,14 @@ class Gateway:
             if request.method != "POST":
                 raise ApiError(405, f"{path} takes POST.")
             return await self._exchange(request, name, api)
-        except ApiError as error:
-            if name and error.code in ("review_refused", "model_not_found"):
-                _log.warning("%s", printable(error.message))
-            return error_response(api, error)
-        except RecursionError:
-            return error_response(api, ApiError(400, "The request is nested too deeply."))
         except ConnectionError:
             raise asyncio.CancelledError from None  # the client has gone
+        except Exception as failure:
+            error = _as_api_error(failure, path)
+            if name and error.code in ("review_refused", "model_not_found"):
+                _log.warning("%s", printable(error.message))
+            outlet = request.get(BEGUN)
+            return await outlet.fail(error) if outlet else error_response(api, error)
         finally:
             self.intake.release(request)
 
@@ -137,11 +135,11 @@ class Gateway:
         turn = Turn(exchange.request, self.config, profile, hints, upstream.provider.body)
         relay = Relay(request, upstream, self.config.server, exchange, turn)
         relay.added = perf_counter() - began
-        self._open.add(relay)
+        self.clock.relays.add(relay)
         try:
             return await relay.run()
         finally:
-            self._open.remove(relay)
+            self.clock.relays.remove(relay)
             self.lessons.keep(turn, upstream.provider)
             self.observer.turn(name, route.provider, turn, perf_counter() - began, relay.added)
 
@@ -159,14 +157,24 @@ class Gateway:
             data = dumps(body | {"model": route.model} | upstream.provider.body)
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
         relay = NativeRelay(request, upstream, self.config.server)
-        self._open.add(relay)
+        self.clock.relays.add(relay)
         try:
             return await relay.run(data)
         finally:
-            self._open.remove(relay)
+            self.clock.relays.remove(relay)
             self.observer.forwarded(
                 route.model, route.provider, relay.status, perf_counter() - began
             )
+
+
+def _as_api_error(failure: Exception, path: str) -> ApiError:
+    if isinstance(failure, ApiError):
+        return failure
+    if isinstance(failure, RecursionError):
+        return ApiError(400, "The request is nested too deeply.")
+    _log.error("a fault in toolmend while answering %s", printable(path), exc_info=failure)
+    kind = type(failure).__name__
+    return ApiError(500, f"A fault in toolmend ({kind}). Its log has the traceback.")
 
 
 def _error_shape(request: web.BaseRequest) -> type[Exchange]:
@@ -177,15 +185,17 @@ def _error_shape(request: web.BaseRequest) -> type[Exchange]:
 async def serving(config: Config, options: Options) -> AsyncIterator[Gateway]:
     """Listen until the block ends, then let the open requests finish."""
     async with contextlib.AsyncExitStack() as stack:
-        gateway = Gateway(config, options, await stack.enter_async_context(new_session()))
+        gateway = Gateway(config, options, await stack.enter_async_context(Session()))
         if gateway.observer.recorder:
             stack.callback(gateway.observer.recorder.close)
         stack.callback(gateway.listings.close)
-        stack.callback(asyncio.create_task(gateway.keep_time()).cancel)
+        stack.callback(asyncio.create_task(gateway.clock.run()).cancel)
         server = web.Server(gateway.handle, handler_cancellation=True, access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=config.server.shutdown_timeout_s)
+        runner = web.ServerRunner(
+            server, shutdown_timeout=config.server.shutdown_timeout_s + _GRACE_S
+        )
         await runner.setup()
-        stack.push_async_callback(runner.cleanup)
+        stack.push_async_callback(_stop, gateway, runner)
         site = web.TCPSite(runner, options.host, options.port, backlog=4096)
         try:
             await site.start()
@@ -197,9 +207,25 @@ async def serving(config: Config, options: Options) -> AsyncIterator[Gateway]:
         if not gateway.router.only:
             gateway.listings.start({})
         yield gateway
+
+
+async def _stop(gateway: Gateway, runner: web.ServerRunner) -> None:
+    """Let open requests finish. At the timeout they get an error, and then lose their sockets."""
+    loop, seconds = asyncio.get_running_loop(), gateway.config.server.shutdown_timeout_s
+    message = f"The gateway is stopping, and server.shutdown_timeout_s ({seconds:g}) has passed."
+    error = ApiError(503, message, retry_after="1")
+    timers = [
+        loop.call_later(seconds, gateway.intake.cut, error),
+        loop.call_later(seconds, gateway.clock.cut, error),
+        loop.call_later(seconds + _GRACE_S, gateway.clock.drop_clients),
+    ]
+    for site in runner.sites:
         await site.stop()
-        # aiohttp stops reading once it shuts down, which would strand a request in mid-upload.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(config.server.shutdown_timeout_s):
-                while gateway.intake.uploading:
-                    await asyncio.sleep(0.05)
+    # aiohttp stops reading once it shuts down, which would strand a request in mid-upload.
+    while gateway.intake.uploads:
+        await asyncio.sleep(_POLL_S)
+    await runner.cleanup()
+    while gateway.clock.has_unsent():
+        await asyncio.sleep(_POLL_S)
+    for timer in timers:
+        timer.cancel()

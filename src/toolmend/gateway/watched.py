@@ -1,43 +1,58 @@
-"""End a request whose upstream has gone silent, or whose client has stopped reading."""
+"""The upstream side of a request in flight: one transfer at a time, within the limits.
 
-import asyncio
+It has no timer of its own. The clock calls `tick`, and a silence makes the transfer raise.
+"""
+
+from collections.abc import Mapping
 
 from aiohttp import web
+from yarl import URL
 
+from toolmend.gateway.transfer import Transfer
 from toolmend.gateway.upstream import Upstream
-from toolmend.settings.config import Server
+from toolmend.settings.config import MEGABYTE, Server
 from toolmend.wire import ApiError
-
-TICKS_PER_KEEP_ALIVE = 15
 
 
 class Watched:
-    """A request in flight, whose silences the server's clock counts."""
-
     def __init__(self, request: web.BaseRequest, upstream: Upstream, limits: Server) -> None:
         self.added = 0.0  # seconds spent in our own code
         self._request, self._upstream, self._limits = request, upstream, limits
-        self._task = asyncio.current_task()
-        self._unheard = 0  # ticks since the last read
-        self._stalled = False
+        self._transfer: Transfer | None = None
+        self._room = 0  # how much more of the reply may be read
+        self._unheard_s = 0.0
+        self._cut_by: ApiError | None = None
 
-    def tick(self) -> None:
-        self._unheard += 1
-        silence = self._unheard * self._limits.keep_alive_s / TICKS_PER_KEEP_ALIVE
-        if silence > self._limits.upstream_timeout_s and self._task:
-            if self._stalled and self._request.transport:
-                self._request.transport.abort()  # it is the client that has stopped reading
-            self._stalled, self._unheard = True, 0
-            self._task.cancel()
+    def tick(self, seconds: float) -> None:
+        # While the client is the one being waited for, the upstream's silence is not its fault.
+        if self._transfer and self._transfer.is_awaited:
+            if self._unheard_s >= (limit := self._limits.upstream_timeout_s):
+                message = f"{self._upstream.label} sent nothing for {limit:g} seconds"
+                self._transfer.fail(ApiError(504, message))
+            self._unheard_s += seconds
 
-    def _timed_out(self) -> ApiError:
-        """The error for a cancellation that `tick` caused. Any other goes on its way."""
-        if not self._stalled or not self._task or self._task.uncancel():
-            raise asyncio.CancelledError
-        seconds = self._limits.upstream_timeout_s
-        return ApiError(504, f"{self._upstream.label} sent nothing for {seconds:g} seconds")
+    def cut(self, error: ApiError) -> None:
+        """Fail the current transfer, and any later one."""
+        self._cut_by = error
+        if self._transfer:
+            self._transfer.fail(error)
 
-    def _too_large(self) -> ApiError:
-        return ApiError(
-            502, f"the reply is over server.max_reply_mb ({self._limits.max_reply_mb} MB)"
-        )
+    def _post(self, url: URL, headers: Mapping[str, str], data: bytes) -> Transfer:
+        """Start a transfer, which `_release` closes."""
+        if self._cut_by:
+            raise self._cut_by
+        self._room, self._unheard_s = self._limits.max_reply_mb * MEGABYTE, 0.0
+        self._transfer = self._upstream.send("POST", url, headers, data)
+        return self._transfer
+
+    def _heard(self, data: bytes) -> None:
+        self._unheard_s = 0.0
+        self._room -= len(data)
+        if self._room < 0:
+            limit = self._limits.max_reply_mb
+            raise ApiError(502, f"the reply is over server.max_reply_mb ({limit} MB)")
+
+    def _release(self, *, linger: bool = False) -> None:
+        if self._transfer:
+            self._transfer.close(linger=linger)
+            self._transfer = None
