@@ -1,21 +1,28 @@
 """The gateway's connections: TLS, proxies, reuse, stalls, stopping, and its log's pipe."""
 
+import asyncio
 import json
 import signal
 import socket
 import ssl
 import subprocess
 import sys
+import time
 
+import httpx
+import psutil
 import pytest
 import trustme
 
 from tests.gateway.test_faults import UNFINISHED, connect, in_flight
-from tests.support.gateway import PATHS, until
+from tests.support.gateway import PATHS, body_for, until
 from tests.support.upstream import Raw, Upstream, refusal, stall
+from toolmend.apis.chat import ChatExchange
+from toolmend.gateway.server import Options, serving
+from toolmend.settings.config import Config, Provider
 
 
-@pytest.mark.parametrize("trusted", [True, False])
+@pytest.mark.parametrize("trusted", ["file", "directory", None])
 def test_a_private_ca_is_trusted_only_when_named(start, tmp_path, trusted):
     authority, server = trustme.CA(), Upstream()
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -24,6 +31,9 @@ def test_a_private_ca_is_trusted_only_when_named(start, tmp_path, trusted):
     accept = server.get_request
     server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), ("", 0))
     env = {"SSL_CERT_FILE": str(tmp_path / "ca.pem")} if trusted else {}
+    if trusted == "directory":
+        subprocess.run(["openssl", "rehash", tmp_path], check=True)
+        env = {"SSL_CERT_DIR": str(tmp_path), "SSL_CERT_FILE": str(tmp_path / "absent")}
     response = start("--upstream", server.url.replace("http", "https"), env=env).post("chat")
     server.stop()
     assert response.status_code == (200 if trusted else 502)
@@ -105,3 +115,37 @@ def test_a_log_that_nobody_reads_blocks_nothing():
     script += "for _ in range(3000): logging.error('x' * 1000)"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:
         assert process.wait(20) == 0
+
+
+def test_a_client_that_never_reads_a_whole_reply_is_dropped(start, upstream):
+    gateway = start("--upstream", upstream.url, config="[server]\nupstream_timeout_s = 1")
+    upstream.says("word " * 3_000_000)
+    connections = psutil.Process(gateway.process.pid).net_connections
+    with connect(gateway, "chat", tools=[]) as client:
+        assert client.recv(12).endswith(b"200")
+        until(lambda: all(each.raddr != client.getsockname() for each in connections()))
+
+
+def test_a_large_keep_alive_does_not_time_out_a_healthy_stream(start, upstream):
+    config = "[server]\nupstream_timeout_s = 1\nkeep_alive_s = 16"
+    gateway = start("--upstream", upstream.url, config=config)
+    word = b'data: {"choices": [{"index": 0, "delta": {"content": "a"}}]}\n\n'
+    upstream.says(Raw([word, lambda _: time.sleep(0.1)] * 13 + [b"data: [DONE]\n\n"]))
+    assert gateway.ask("chat", True).text == "a" * 13
+
+
+def test_our_own_fault_is_logged_and_answered_as_ours(upstream, monkeypatch, caplog, stream):
+    monkeypatch.setattr(ChatExchange, "end" if stream else "whole", lambda *_: 1 / 0)
+    word = b'data: {"choices": [{"index": 0, "delta": {"content": "a "}}]}\n\n'
+    upstream.says(Raw([word, lambda _: time.sleep(0.3), b"data: [DONE]\n\n"]))
+
+    async def ask():
+        config = Config(providers={"a": Provider(upstream.url)})
+        async with serving(config, Options()) as gateway, httpx.AsyncClient() as http:
+            body = body_for("chat", stream=stream)
+            return await http.post(gateway.url + PATHS["chat"], json=body)
+
+    response = asyncio.run(ask())
+    assert response.status_code == (200 if stream else 500)
+    assert "A fault in toolmend (ZeroDivisionError)" in response.text
+    assert "Traceback" in caplog.text

@@ -108,6 +108,7 @@ class Gateway:
             return await outlet.fail(error) if outlet else error_response(api, error)
         finally:
             self.intake.release(request)
+            request.pop(BEGUN, None)  # A cycle would keep the whole conversation in memory.
 
     async def _exchange(
         self, request: web.BaseRequest, name: str, api: type[Exchange]
