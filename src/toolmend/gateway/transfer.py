@@ -33,7 +33,6 @@ _OPTIONS: dict[int, int | str] = {
     pycurl.CONNECTTIMEOUT: 30,
     pycurl.TCP_KEEPALIVE: 1,
     pycurl.BUFFERSIZE: _MAX_HELD_BYTES,
-    pycurl.UPLOAD_BUFFERSIZE: _MAX_HELD_BYTES,
     pycurl.SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA if sys.platform == "win32" else 0,
 }
 
