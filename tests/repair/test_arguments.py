@@ -1,4 +1,4 @@
-"""Rule 6, against the schemas that real libraries and clients write."""
+"""Arguments, against the schemas that real libraries and clients write."""
 
 import json
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Rules 1 and 3 to 5, and the endings, for calls that arrive in `tool_calls`."""
+"""Assembly, splitting, syntax, names and endings, for calls that arrive in `tool_calls`."""
 
 import copy
 import json

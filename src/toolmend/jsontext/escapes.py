@@ -21,13 +21,15 @@ _QUOTES = re.compile(r"""\\([\\"'])""")
 _DRIVE = re.compile(r"(?<![\w\\])[A-Za-z]:\\")
 _WHOLE_PATH = re.compile(r'[A-Za-z]:(?:\\{1,2}+[^\\<>"|?\n]*+)++')
 _SHARE = re.compile(r"""(?<![^\s"'=])\\\\[\w.-]{2,64}+\\(?!n)\w""")  # \\server\share
-_PATH_SIGN = re.compile(r"\w\\[ac-eg-mo-qsv-zA-Z][A-Za-z]")
+_PATH_SIGN = re.compile(r"(?<!\\)\w\\[ac-eg-mo-qsu-zA-Z0-9_][\w.]")
+_ROW_END = re.compile(r"\\\\(?:\s|\\n)")  # TeX ends a row with two backslashes.
 # A `\t` or `\r` that is not between two parts of a path.
 _LOOSE_CONTROL = re.compile(r"(?<![\w.:%])\\[tr]|\\[tr](?![a-z])")
-_N_IN_PATH = re.compile(r"[\w.:%~]\\n[a-z]")
-# A word that begins with `\n`: a folder before a further backslash, or a TeX command.
+_N_IN_PATH = re.compile(r"[\w.:%~]\\n[a-z0-9_]")
+# A word that begins with `\n`: a folder before a further backslash, a file, or a TeX command.
 _N_WORD = re.compile(
-    r"\\n(?:[a-z]\w{0,64}+\\[^nr\"']"
+    r"\\n(?:[a-z]\w{0,64}+\\[^nr\"']|(?<= \\n)[a-z]"
+    r"|[a-z][\w-]{0,64}+\.[a-z]{1,4}+(?![^ \"'])(?! ?[=(])"
     r"|(?:e|eq|u|i|ot|otin|eg|abla|ode|mid|leq|geq|exists|umber|ame|ull|atural|orm[a-z]{0,8}"
     r"|o(?:indent|number|limits|cite|break)|ew(?:line|page|command|theorem|environment))\b)"
 )
@@ -97,7 +99,9 @@ def _is_doubtful(body: str, meanings: dict[str, str | None]) -> bool:
         is_line_break = code == "n" or (code == "r" and "\\r" not in plain)
         if text and not is_line_break and (text < " " or code[0] in "x/"):
             return True
-    return bool(_SHARE.search(body)) or ("n" in meanings and not _has_lines(plain))
+    if _SHARE.search(body) or _ROW_END.search(body):
+        return True
+    return "n" in meanings and not _has_lines(plain)
 
 
 def _has_lines(body: str) -> bool:
