@@ -1,41 +1,22 @@
-"""One choice of a reply: what streams out at once, and what is decided when it ends.
+"""One choice of a reply: what streams out at once, and what is kept for the verdict.
 
-- Structured calls win over text. Text calls count only in a reply that has none.
-- The run of calls that ends the reasoning counts if no answer follows it.
+- Where the prompt opens the reasoning, text up to the first closer streams as reasoning. If no
+  closer comes, all of that text is the answer too.
+- Cost: that of the scanner for text, and constant for each piece of a structured call.
 """
 
-import msgspec
-
 from toolmend.repair.calls.assembly import Assembly, Draft
-from toolmend.repair.calls.candidates import Call, CallMender, Candidate, label
+from toolmend.repair.calls.candidates import parse_object
 from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.repair.dialects.cursor import TextCall
-from toolmend.repair.text.echo import Echoes
-from toolmend.repair.text.runs import CUT
-from toolmend.repair.text.scanner import Scanner
-from toolmend.wire import REASONING_FIELDS, Json, Repair, loads, text_of
-
-_MAX_TEXT_CALLS = 256  # well past the budget, which refuses them all
-_REMOVED = {
-    "reasoning": "moved a reasoning block to the reasoning field",
-    "tokens": "removed message tokens from the text",
-}
-
-
-class Findings(msgspec.Struct):
-    """The calls of one choice, before the ending and the budget have had their say."""
-
-    candidates: list[Candidate] = []
-    repairs: list[Repair] = []
-    structured: bool = False
-    taken: set[int] = set()  # the ids of the text calls that became calls
-    failed: set[int] = set()  # and of those that were meant to
-    echoed: list[str] = []
-    refused: bool = False  # some call was quoted, an echo, or without a clear identity
+from toolmend.repair.text.repeats import MAX_EQUAL, Written, equal, is_loop
+from toolmend.repair.text.scanner import Scanner, State
+from toolmend.wire import REASONING_FIELDS, Json, text_of
 
 
 class Choice:
-    def __init__(self, tools: Toolbox, model: str, *, scan: bool) -> None:
+    def __init__(
+        self, tools: Toolbox, model: str, *, scan: bool, opens_in_reasoning: bool = False
+    ) -> None:
         self.text: list[str] = []
         self.sent: list[str] = []  # the part of the text that has gone out
         self.reasoning: list[str] = []
@@ -43,13 +24,48 @@ class Choice:
         self.finish_reason: str | None = None
         self.fields: Json = {}  # what stood beside the finish reason
         self.reasoning_field = REASONING_FIELDS[0]
+        self.never_closed = False  # once settled: it was taken to open in reasoning, and did not
         self.assembly: Assembly | None = None
-        self.scanner = Scanner(tools, model) if scan else None
-        self._tools, self._model = tools, model
+        self.scanner = Scanner(tools, model, opens_in_reasoning=opens_in_reasoning) if scan else None
+        self._tools, self._model, self._presumes = tools, model, opens_in_reasoning
+        self._compared = 0  # how many structured calls there were at the last look for a loop
+        self._loop: Written | None = None
 
     @property
     def drafts(self) -> list[Draft]:
         return self.assembly.drafts if self.assembly else []
+
+    @property
+    def lone_closer(self) -> bool:
+        """Whether the reply closed a reasoning block that it did not open."""
+        return bool(self.scanner and "closer" in self.scanner.removed)
+
+    @property
+    def writing_call(self) -> bool:
+        """Whether a call has begun, so that no more prose will stream."""
+        scanner = self.scanner
+        return bool(self.assembly or (scanner and (scanner.held or scanner.undecided)))
+
+    @property
+    def repeating(self) -> bool:
+        """Whether the reply has finished one call more often in a row than can be meant."""
+        if not self.assembly:
+            return bool(self.scanner and self.scanner.loop)
+        drafts = self.assembly.drafts
+        if len(drafts) > max(self._compared, MAX_EQUAL + 1):
+            self._compared = len(drafts)
+            finished = [_written(each) for each in drafts[-MAX_EQUAL - 2 : -1]]
+            whole = is_loop(finished) and parse_object(finished[0][1]) is not None
+            self._loop = finished[0] if whole else None
+        return self._loop is not None
+
+    def drop_unfinished(self) -> None:
+        """Forget the call that a repeating stream was writing when it was stopped."""
+        if self.repeating and self._loop:
+            while not equal(_written(self.drafts[-1]), self._loop):
+                self.drafts.pop()
+        elif self.scanner and self.scanner.loop:
+            self.scanner.stop_loop()
 
     def take(self, delta: Json, *, whole: bool = False) -> Json:
         """What can go out of this delta now: the very same dict, if all of it can."""
@@ -72,6 +88,8 @@ class Choice:
         for name in REASONING_FIELDS:
             if (thinking := delta.get(name)) and isinstance(thinking, str):
                 self.reasoning_field = name
+                if self._presumes and self.scanner:
+                    self.scanner.presume_nothing()
                 self.reasoning.append(thinking)
                 break
         if isinstance(details := delta.get("reasoning_details"), list):
@@ -95,47 +113,16 @@ class Choice:
             delta[self.reasoning_field] = (delta.get(self.reasoning_field) or "") + thought
         return delta
 
-    def find_calls(self, mender: CallMender, echoes: Echoes) -> Findings:
-        findings, scanner = Findings(), self.scanner
-        if self.assembly:
-            findings.structured = True
-            for draft in self.assembly.drafts:
-                findings.candidates.append(mender.structured(draft))
-                findings.refused |= draft.void
-        if not scanner:
-            return findings
-        if scanner.failure:
-            raise scanner.failure
-        marked = scanner.held or scanner.removed or scanner.refusals
-        if not marked and (scanner.spoken or findings.structured):
-            return findings
-        findings.repairs += [Repair("text", _REMOVED[kind]) for kind in sorted(scanner.removed)]
-        calls = [each for each in scanner.held if isinstance(each, TextCall)]
-        refusals = scanner.refusals
-        if findings.structured:
-            refusals = ["the reply also has structured calls"] if calls else []
-        else:
-            if not calls and not scanner.spoken:
-                calls = self._ending_reasoning(scanner)
-            for call in calls[:_MAX_TEXT_CALLS]:
-                _judge(call, findings, mender, echoes)
-            if len(calls) > _MAX_TEXT_CALLS:
-                findings.candidates.append(Candidate(Call("", ""), [], recovered=len(calls)))
-            findings.refused |= bool(refusals)
-        findings.repairs += [Repair("quoted", each, "call markup", False) for each in refusals]
-        return findings
-
-    def _ending_reasoning(self, scanner: Scanner) -> list[TextCall]:
-        inner = Scanner(self._tools, self._model)
-        inner.feed("".join(scanner.last_reasoning or self.reasoning))
-        inner.finish()
-        calls: list[TextCall] = []
-        for each in inner.held:
-            if isinstance(each, TextCall):
-                calls.append(each)
-            elif not each.isspace():
-                calls.clear()
-        return calls
+    def finish(self) -> tuple[str, str]:
+        """The prose and the reasoning that were still undecided."""
+        if not self.scanner:
+            return "", ""
+        prose, reasoning = self.scanner.finish()
+        if self.scanner.state is State.PRESUMED:
+            self.never_closed = True
+            self.scanner = Scanner(self._tools, self._model)
+            prose = self.scanner.feed("".join(self.text).lstrip())[0] + self.scanner.finish()[0]
+        return prose, reasoning
 
     def held_text(self, without: set[int]) -> str:
         """The text that was held back, without the markup of the given calls."""
@@ -152,30 +139,5 @@ def _is_text_part(part: object) -> bool:
     return isinstance(part, dict) and part.get("type") in ("text", "thinking")
 
 
-def _judge(call: TextCall, findings: Findings, mender: CallMender, echoes: Echoes) -> None:
-    name = label(call.name)
-    if echoes.found(call.name, call.opener, call.body) and not (
-        call.tool and not call.problem and echoes.made_before(call.tool.name, call.arguments)
-    ):
-        findings.echoed.append(call.opener + call.body)
-        findings.refused = True
-        findings.repairs.append(Repair("echo", "it repeats a user or tool message", name, False))
-        return
-    candidate = Candidate(Call(call.name, call.arguments), [], cut=call.problem == CUT)
-    candidate.tool = call.tool and call.tool.name
-    findings.candidates.append(candidate)
-    if call.tool and not call.problem:
-        candidate.calls = [candidate.written]
-        candidate.repairs.append(
-            Repair("text", f"recovered a call written as {call.dialect}", name)
-        )
-        mender.mend_object(candidate, call.arguments, loads(call.arguments), call.body)
-        if candidate.calls and candidate.calls[0].name == call.tool.name:
-            findings.taken.add(id(call))
-            return
-        candidate.calls, candidate.repairs, candidate.recovered = [], [], 0
-    problem = call.problem or candidate.problem or "it does not name exactly one offered tool"
-    candidate.repairs.append(Repair("text", problem, name, applied=False))
-    if call.insists:
-        candidate.problem, candidate.written.arguments = problem, call.written
-        findings.failed.add(id(call))
+def _written(draft: Draft) -> Written:
+    return draft.name, "".join(draft.fragments)

@@ -1,10 +1,14 @@
 """The decision at the end of a reply: which calls the client gets.
 
-- A repair yields a call only if the reply ended cleanly and the budget holds.
-- After a cut, only structured calls that came complete and valid go out.
-- After an error or a content filter, none does.
+- A repair must earn *sure*, by every row of CONDITIONS. Markup that is only shown is *text*.
+  Anything else is *in doubt*, and goes out as it was written unless a later try replaces it.
+- After a cut, only structured calls that came complete and valid go out. After an error or a
+  content filter, none does.
+- Every call that is held back is logged, with the first condition that it failed.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import msgspec
@@ -13,18 +17,18 @@ from toolmend.repair.calls.candidates import (
     MAX_RECOVERED_CALLS,
     MAX_SPLIT_BYTES,
     Call,
-    CallMender,
     Candidate,
     label,
 )
 from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.repair.choice import Choice, Findings
-from toolmend.repair.text.echo import Echoes
+from toolmend.repair.choice import Choice
+from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader, fits
+from toolmend.repair.text.layout import DRAFT, is_glued
+from toolmend.repair.text.traces import traces
 from toolmend.wire import Ending, Repair
 
 OVER_BUDGET = "the reply is over the budget for recovered calls"
-_REASONS = {
-    Ending.CLEAN: "the reply ends inside a call",
+_UNCLEAN = {
     Ending.UNKNOWN: "the reply did not end cleanly",
     Ending.LENGTH: "the reply hit the token limit",
     Ending.FILTERED: "the reply was filtered",
@@ -54,69 +58,206 @@ class Outcome(msgspec.Struct):
     over_budget: bool = False
 
 
+@dataclass
+class _Reply:
+    """What the conditions know of the reply around a call."""
+
+    batch: Batch
+    ending: Ending
+    over_budget: bool
+    cut: bool  # it ends inside a call
+    gap: bool  # an earlier call does not go out
+
+
+def _ended_cleanly(entry: Entry, reply: _Reply) -> str | None:
+    if reply.ending is not Ending.CLEAN:
+        return _UNCLEAN[reply.ending]
+    return OVER_BUDGET if reply.over_budget else "the reply ends inside a call" if reply.cut else None
+
+
+def _tool_is_allowed(entry: Entry, reply: _Reply) -> str | None:
+    if not entry.markup or entry.markup[0].problem:
+        return None
+    tool, calls = entry.markup[0].tool, entry.candidate.calls
+    named = tool and calls and calls[0].name == tool.name
+    return None if named else "it does not name exactly one offered tool"
+
+
+def _stands_together(entry: Entry, reply: _Reply) -> str | None:
+    if not (group := entry.group):
+        return None
+    if len(reply.batch.groups) > 1:
+        return "prose stands between the calls"
+    if group.trailing and group.before.strip():
+        return "it has prose on both sides"
+    if group.trailing and group.calls[0].weak:
+        return "it has no markers and does not end the reply"
+    if group.after[:1] == " " and group.trailing[:1].islower() and group.after[1] != "\n":
+        return "a sentence may go on after it"
+    return entry.unsure
+
+
+def _batch_is_whole(entry: Entry, reply: _Reply) -> str | None:
+    return "an earlier call of the reply did not go out" if reply.gap else None
+
+
+def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
+    if not (group := entry.group):
+        return None
+    if entry.markup[-1] is group.calls[-1] and group.trailing:
+        if is_glued(group):
+            return "text is glued to its end, and may be part of a value"
+        if any(not each.quoted and not each.is_lone_tag for each in traces(group.after)):
+            return "markup follows it that may be part of it"
+    return entry.markup[0].problem
+
+
+def _nothing_is_left_over(entry: Entry, reply: _Reply) -> str | None:
+    candidate = entry.candidate
+    if not entry.markup or not candidate.calls or fits(candidate):
+        return None
+    return candidate.problem or "no reading of its arguments fits the schema"
+
+
+class Condition(Enum):
+    """The values label the log."""
+
+    ENDING = "ending"
+    TOOL = "name"
+    PLACE = "place"
+    BATCH = "batch"
+    READING = "text"
+    FIT = "arguments"
+
+
+# Each gives the reason that a call fails it, or None.
+CONDITIONS: dict[Condition, Callable[[Entry, _Reply], str | None]] = {
+    Condition.ENDING: _ended_cleanly,
+    Condition.TOOL: _tool_is_allowed,
+    Condition.PLACE: _stands_together,
+    Condition.BATCH: _batch_is_whole,
+    Condition.READING: _has_one_reading,
+    Condition.FIT: _nothing_is_left_over,
+}
+_OF_THE_REPLY = {Condition.ENDING, Condition.BATCH}  # failing these says nothing of the call itself
+_UNRUNNABLE = (Condition.TOOL, Condition.READING, Condition.FIT)
+Failures = dict[Condition, str]
+
+
 def settle(
     choices: list[Choice], endings: list[Ending], tools: Toolbox, *, split: bool
 ) -> list[Outcome]:
     """The outcome of each choice. They share one budget."""
-    mender, echoes = CallMender(tools, split=split), Echoes(tools.offer.messages)
-    tails = [choice.scanner.finish() if choice.scanner else ("", "") for choice in choices]
-    found = [_find(choice, mender, echoes) for choice in choices]
-    candidates = [each for findings in found for each in findings.candidates]
+    reader = Reader(tools, split=split)
+    tails = [choice.finish() for choice in choices]
+    batches = [_read(choice, reader) for choice in choices]
+    meant = [each.candidate for batch in batches for each in batch.entries if not each.shown]
     over_budget = (
-        sum(each.recovered for each in candidates) > MAX_RECOVERED_CALLS
-        or sum(each.split_bytes for each in candidates) > MAX_SPLIT_BYTES
+        sum(each.recovered for each in meant) > MAX_RECOVERED_CALLS
+        or sum(each.split_bytes for each in meant) > MAX_SPLIT_BYTES
     )
     return [
         _decide(*each, over_budget=over_budget)
-        for each in zip(choices, found, tails, endings, strict=True)
+        for each in zip(choices, batches, tails, endings, strict=True)
     ]
 
 
-def _find(choice: Choice, mender: CallMender, echoes: Echoes) -> Findings:
+def _read(choice: Choice, reader: Reader) -> Batch:
     try:
-        return choice.find_calls(mender, echoes)
+        return reader.read(choice.drafts, choice.scanner, choice.reasoning)
     except Exception as error:
         drafts = [each for each in choice.drafts if not each.void]
         calls = [Call(each.name, "".join(each.fragments), each.id, each.fields) for each in drafts]
         refusal = Repair("fault", f"repair raised {type(error).__name__}", "the reply", False)
-        candidates = [Candidate(call, [call]) for call in calls]
-        return Findings(candidates, [refusal], structured=True, refused=True)
+        return Batch([Entry(Candidate(call, [call])) for call in calls], repairs=[refusal])
 
 
 def _decide(
-    choice: Choice, findings: Findings, tail: tuple[str, str], ending: Ending, *, over_budget: bool
+    choice: Choice, batch: Batch, tail: tuple[str, str], ending: Ending, *, over_budget: bool
 ) -> Outcome:
-    candidates = findings.candidates
-    outcome = Outcome(ending, repairs=list(findings.repairs), echoed=findings.echoed)
-    if ending is Ending.AT_LIMIT and not all(each.valid for each in candidates):
-        outcome.ending = ending = Ending.LENGTH
+    meant = [each.candidate for each in batch.entries if not each.shown]
+    if ending is Ending.AT_LIMIT and not all(each.valid for each in meant):
+        ending = Ending.LENGTH
+    outcome = Outcome(ending, repairs=batch.repairs, echoed=batch.echoed, over_budget=over_budget)
     ending = Ending.CLEAN if ending is Ending.AT_LIMIT else ending
-    cut = any(each.cut for each in candidates)
-    outcome.problems = [each for each in candidates if each.problem]
-    outcome.sound = [call for each in candidates if not each.problem for call in each.calls]
-    recovered = ending is Ending.CLEAN and not (cut or over_budget)
-    for candidate in candidates:
-        if recovered:
-            outcome.calls += candidate.calls
-            outcome.repairs += candidate.repairs
-        elif candidate.valid and ending not in (Ending.FILTERED, Ending.FAILED):
-            outcome.calls.append(candidate.written)
+    reply = _Reply(batch, ending, over_budget, any(each.cut for each in meant), batch.gap)
+    doubt, taken, replaced = batch.stray, set(), set()
+    for entry in batch.entries:
+        candidate, markup = entry.candidate, set(map(id, entry.markup))
+        if entry.shown:
+            _log(outcome, "echo" if entry.shown == ECHO else "quoted", entry.shown, candidate)
+            reply.gap |= entry.shown != DRAFT
+            continue
+        failures = {name: why for name, check in CONDITIONS.items() if (why := check(entry, reply))}
+        if entry.markup:
+            out = _release_text(outcome, entry, failures)
         else:
-            # A call that no client could run may go on, so that the client can answer it.
-            harmless = ending is Ending.CLEAN and (candidate.cut or not cut)
-            if findings.structured and harmless and candidate.calls and candidate.written.arguments:
-                outcome.calls.append(candidate.written)
-            budget = over_budget and ending is Ending.CLEAN
-            kind, reason = ("budget", OVER_BUDGET) if budget else ("ending", _REASONS[ending])
-            refusal = Repair(kind, reason, label(candidate.written.name), applied=False)
-            if refusal not in outcome.repairs[-1:]:
-                outcome.repairs.append(refusal)
-    outcome.over_budget = over_budget
-    if findings.refused:
-        outcome.verdict = Verdict.TEXT
-    elif outcome.problems:
+            out = _release_structured(outcome, candidate, failures, reply)
+        outcome.calls += out
+        if candidate.problem:
+            outcome.problems.append(candidate)
+        elif failures.keys() <= _OF_THE_REPLY:
+            outcome.sound += candidate.calls
+        doubt |= bool(candidate.problem or failures.keys() - {Condition.ENDING})
+        # A structured call that goes out is answered by the client, so the model hears of it.
+        reply.gap |= bool(failures.keys() - _OF_THE_REPLY) or not candidate.calls
+        replaced |= markup
+        taken |= markup if out else set()
+    if doubt:
         outcome.verdict = Verdict.IN_DOUBT
-    outcome.text = tail[0] + choice.held_text(findings.taken if recovered else set())
-    outcome.prose = tail[0] + choice.held_text(findings.taken | findings.failed)
+    elif any(not each.applied and each.kind in _FINAL for each in outcome.repairs) and not (
+        outcome.calls and choice.drafts and not reply.gap
+    ):
+        outcome.verdict = Verdict.TEXT if reply.gap or not outcome.calls else Verdict.SURE
+    outcome.text = tail[0] + choice.held_text(taken)
+    outcome.prose = tail[0] + choice.held_text(replaced) if replaced != taken else outcome.text
     outcome.reasoning = tail[1]
     return outcome
+
+
+_FINAL = ("quoted", "echo", "text", "identity", "fault")  # refusals that asking must not undo
+
+
+def _release_text(outcome: Outcome, entry: Entry, failures: Failures) -> list[Call]:
+    candidate, call = entry.candidate, entry.markup[0]
+    # The client can answer a call that surely names its tool and only misses the schema.
+    exact = call.tool and call.tool.name == candidate.written.name and not call.weak
+    goes_out = not failures or (exact and failures.keys() == {Condition.FIT})
+    problem = next((failures[each] for each in _UNRUNNABLE if each in failures), None)
+    calls = candidate.calls if goes_out else []
+    if problem:
+        candidate.problem = problem
+        candidate.written = Call(candidate.written.name, call.written)
+    if goes_out:
+        outcome.repairs += candidate.repairs
+    else:
+        _log_failure(outcome, failures, candidate)
+    return calls
+
+
+def _release_structured(
+    outcome: Outcome, candidate: Candidate, failures: Failures, reply: _Reply
+) -> list[Call]:
+    if not failures:
+        outcome.repairs += candidate.repairs
+        return candidate.calls
+    if candidate.valid and not (reply.gap or reply.ending in (Ending.FILTERED, Ending.FAILED)):
+        return [candidate.written]
+    _log_failure(outcome, failures, candidate)
+    # A call that no client could run may go on, so that the client can answer it.
+    harmless = reply.ending is Ending.CLEAN and not reply.gap and (candidate.cut or not reply.cut)
+    if harmless and candidate.calls and candidate.written.arguments:
+        return [candidate.written]
+    reply.gap |= reply.ending is Ending.CLEAN and not reply.cut
+    return []
+
+
+def _log_failure(outcome: Outcome, failures: Failures, candidate: Candidate) -> None:
+    condition, reason = next(iter(failures.items()))
+    _log(outcome, "budget" if reason == OVER_BUDGET else condition.value, reason, candidate)
+
+
+def _log(outcome: Outcome, kind: str, reason: str, candidate: Candidate) -> None:
+    refusal = Repair(kind, reason, label(candidate.written.name), applied=False)
+    if refusal not in outcome.repairs[-1:]:
+        outcome.repairs.append(refusal)

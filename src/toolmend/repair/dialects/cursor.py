@@ -9,13 +9,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from toolmend.jsontext.literals import Malformed, Unfinished, read_literal
 from toolmend.jsontext.spans import skip_space
 from toolmend.repair.calls.toolbox import Tool, Toolbox
 from toolmend.repair.dialects.templates import Markers, NeedMore, markers
 
+MAX_TEXT_CALLS = 512
+MAX_STEPS = 16384
 _MAX_NESTING = 5
 _MORE_ARGUMENTS = markers(", $quote")
 _SURPLUS_BRACE = markers("}")
@@ -39,6 +41,10 @@ class Cut(Exception):
     """The reply ended inside the call."""
 
 
+class TooMuchMarkup(Exception):
+    """There are more calls than MAX_TEXT_CALLS or tags than MAX_STEPS, so the rest of the reply is not read."""
+
+
 @dataclass(slots=True)
 class TextCall:
     dialect: str
@@ -52,6 +58,8 @@ class TextCall:
     written: str = ""  # its whole share of the reply, frames and gaps included
     problem: str | None = None  # set if the call could not be read
     insists: bool = True  # if it fails, it was surely meant as a call
+    sealed: bool = True  # a closer ends it, so the text after it cannot be part of it
+    arguments_read: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,6 +72,7 @@ class Dialect(ABC):
     weak: bool = False  # without a strong frame, it must fit its tool and end the reply
     place: Place = Place.ANYWHERE
     exact: bool = False  # only the very name of an offered tool marks it as a call
+    everyday: bool = False  # ordinary XML has this tag too, so it does not prove a call
 
     def __post_init__(self) -> None:
         if isinstance(self.open, str) or isinstance(self.close, str):
@@ -86,11 +95,14 @@ class Enclosure:
     opener: str
     closers: Markers[None]
     trims: bool
+    inline_values: bool
 
 
 class Known(Protocol):
     dialects: Markers[Dialect]
+    marks: Markers[Any]
     tokens: Markers[None]
+    ends: Markers[None]
     results: Markers[None]
     reasoning_ends: Markers[None]
     stray_closers: Markers[None]
@@ -107,6 +119,25 @@ class Cursor:
         self.sealed = False  # the last body ended with a closer of its own
         self.attempt: TextCall | None = None  # set once the text is surely meant as a call
         self.attempt_closers: Markers[None] | None = None
+        self._steps = 0
+        self._read: dict[int, TextCall] = {}  # the calls of this run, by where they start
+
+    def step(self) -> None:
+        """Count one tag, key or closer, so that a model stuck on one cannot hold up the others."""
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise TooMuchMarkup
+
+    def begin(self, start: int) -> None:
+        self.at, self.attempt, self._read = start, None, {}
+
+    def undecided(self, start: int) -> list[TextCall]:
+        """The calls of an unquoted run from `start` on, when the text ran out in it."""
+        calls = [*self._read.values()] or [self.attempt]
+        return [] if self.quoted else [each for each in calls if each and each.end > start]
+
+    def marks_at(self, position: int) -> list[tuple[object, re.Match[str]]]:
+        return self.known.marks.at(self.text, position, self.final)
 
     def calls(self, place: Place, kinds: tuple[type[Dialect], ...] = (Dialect,)) -> list[TextCall]:
         """Read whatever opens here, by the first dialect that can."""
@@ -143,17 +174,29 @@ class Cursor:
 
     def commit(self, dialect: Dialect, name: str, closers: Markers[None] | None = None) -> None:
         """From here on, failing to read is a broken call rather than prose."""
-        self.attempt = self.call(dialect, name, self.tools.resolve(name), "{}", self.at)
+        self.attempt = self._new_call(dialect, name, self.tools.resolve(name), "{}", self.at)
         closed = (frame.closers for frame in self.frames if frame.closers.rows)
         self.attempt_closers = next(closed, closers)
 
     def call(
         self, dialect: Dialect, name: str, tool: Tool | None, arguments: str, start: int
     ) -> TextCall:
+        """The call that was read from `start` to here."""
+        call = self._read[start] = self._new_call(dialect, name, tool, arguments, start)
+        call.arguments_read = True
+        if len(self._read) > MAX_TEXT_CALLS:
+            raise TooMuchMarkup
+        return call
+
+    def _new_call(
+        self, dialect: Dialect, name: str, tool: Tool | None, arguments: str, start: int
+    ) -> TextCall:
         opener = self.frames[0].opener if dialect.weak and self.frames else ""
         body, weak = self.text[start : self.at], dialect.weak and not self.framed
         call = TextCall(dialect.name, name, tool, arguments, opener, body, self.at, weak)
-        call.insists = bool(tool) or self.framed
+        rows = [dialect, *(frame.dialect for frame in self.frames)]
+        marked = any(not (row.weak or row.everyday) for row in rows)
+        call.insists = bool(tool) or marked or (self.framed and '"arguments"' in body)
         return call
 
     def at_end(self) -> bool:
@@ -186,6 +229,7 @@ class Cursor:
         match = self.sees(wanted)
         if match:
             self.at = match.end()
+            self.step()
         return match
 
     def expect(self, wanted: Markers[None], *others: Markers[None]) -> re.Match[str]:

@@ -2,7 +2,7 @@
 
 - A value's closer counts only where the next parameter, or the end of the call or of its frame,
   follows it.
-- A whole call inside a value is part of the value.
+- A whole call inside a value is part of it, and so is a closer that matches an opener in it.
 - A missing closer is made up for by the next parameter, if the tool knows it and it starts a line,
   or by the row's `unclosed` markers at the very end. The end of the reply never ends a value.
 - Cost: one pass over each value.
@@ -21,6 +21,7 @@ from toolmend.repair.calls.scalars import typed
 from toolmend.repair.calls.schema import ANYTHING
 from toolmend.repair.calls.toolbox import Tool
 from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.damage import own_tags
 from toolmend.repair.dialects.templates import Markers, markers
 
 _STRING_TYPES = ("true", "string", "str")
@@ -29,6 +30,7 @@ _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _CDATA_START = markers("<![CDATA[")
 _CDATA_END = re.compile(r"\]\]>\s*</")
 _FIRST_SIGN = re.compile(r"[`\n<◂]")
+_ARGV = re.compile(r"""\s*+\[\s*+["']""")
 _LAST_TAG = re.compile(r"</([\w:-]+)>?\s*\Z")
 
 
@@ -75,7 +77,7 @@ class Elements(Dialect):
         if not opener[0].endswith(self.empty):
             if cursor.framed or cursor.peek() == "{" or cursor.sees(self.parameters):
                 cursor.commit(self, name, self.closers)
-            arguments = self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool)
+            arguments = self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool, name)
         cursor.sealed = True
         return [cursor.call(self, name, tool, arguments, opener.start())]
 
@@ -88,7 +90,7 @@ class Elements(Dialect):
                 cursor.fail(self.closers)
         return arguments
 
-    def _values(self, cursor: Cursor, tool: Tool | None) -> str:
+    def _values(self, cursor: Cursor, tool: Tool | None, name: str) -> str:
         members: dict[str, str] = {}
         swallowed: set[str] = set()
         while not (cursor.take(self.closers) or (members and cursor.frame_closer())):
@@ -99,7 +101,10 @@ class Elements(Dialect):
             members[key] = ""
             raw = self._laid_out(cursor, _Value(self, cursor, tool, members, swallowed).read())
             kind = parameter.groupdict().get("type")
-            if kind is None:
+            if kind is None and _ARGV.match(raw) and _is_synonym(cursor, name):
+                # The tool that the model had in mind may take a list where this one takes text.
+                members[key] = as_literal(raw) or quote(raw)
+            elif kind is None:
                 members[key] = typed(raw, tool.schema.member(key) if tool else ANYTHING)
             else:
                 members[key] = (kind not in _STRING_TYPES and as_literal(raw)) or quote(raw)
@@ -114,8 +119,15 @@ class Elements(Dialect):
             return cdata[1].replace("]]]]><![CDATA[>", "]]>")
         if self.layout == "own line" and (self.verbatim_for or "\0") not in cursor.model.lower():
             newline = "\r\n" if raw.startswith("\r\n") and raw.endswith("\r\n") else "\n"
+            inline = any(frame.inline_values for frame in cursor.frames)
+            if inline and not (raw.startswith(newline) and raw.endswith(newline)):
+                return raw
             return raw.removeprefix(newline).removesuffix(newline)
         return raw
+
+
+def _is_synonym(cursor: Cursor, name: str) -> bool:
+    return not cursor.tools.resolve(name, allow_synonym=False)
 
 
 class _Value:
@@ -131,15 +143,25 @@ class _Value:
     ) -> None:
         self.row, self.cursor, self.tool = row, cursor, tool
         self.seen, self.swallowed = seen, swallowed
-        self.start = cursor.at
+        self.start = self.checked = cursor.at  # what is in CDATA is not checked for damage
         self.unpaired = 0  # lines of the value that open a parameter which nothing closes
 
     def read(self) -> str:
         """The value. The cursor is left before the next parameter or the call's closer."""
         cursor, depth, passed = self.cursor, 0, 0
         self._refuse_end_of_inline_code()
-        for sign, match in self.row.signs.scan(cursor.text, self._past_cdata(), cursor.final):
+        self.checked = counted = self._past_cdata()
+        opened = 0
+        for sign, match in self.row.signs.scan(cursor.text, counted, cursor.final):
             cursor.at = match.end()
+            cursor.step()
+            if sign is _Sign.CLOSER and match.start() >= counted:
+                inside = own_tags(*self.row.parameter_end)
+                opened += 0 if depth else inside.openers(cursor.text, counted, match.start())
+                counted = match.end()
+                if opened and not depth:
+                    opened, self.unpaired = opened - 1, max(self.unpaired - 1, 0)
+                    continue
             if sign is _Sign.CALL:
                 depth += bool(cursor.sees(self.row.parameters))
             elif sign is _Sign.CLOSER and (
@@ -185,9 +207,14 @@ class _Value:
         self.cursor.at = resume
         if self.unpaired:
             raise Mismatch  # an unknown argument after a missing closer, or a line of the value?
-        before, newline, last_line = raw.rstrip().rpartition("\n")
-        if newline and last_line == closer and before.strip() and closer[2:-1] not in before:
-            raise Mismatch  # a closer written twice, or a value that ends in one?
+        if "\\/" in closer and "\\/" in raw:
+            raise Mismatch  # the model escapes slashes, or the value has a backslash?
+        if "<" in raw or "◂" in raw:
+            row, frames = self.row, self.cursor.frames
+            around = (each for frame in frames for each in frame.dialect.close)
+            tags = own_tags(*row.close, *row.parameter_end, *row.parameter, *around)
+            if tags.damage(self.cursor.text[self.checked : end], closed=bool(closer)):
+                raise Mismatch
         return raw
 
     def _past_cdata(self) -> int:
@@ -228,6 +255,7 @@ class _Value:
             return False
         for sign, match in self.row.signs.scan(cursor.text, position, cursor.final):
             cursor.at = match.end()
+            cursor.step()
             if sign is _Sign.PARAMETER:
                 return False
             if sign is _Sign.CLOSER and (

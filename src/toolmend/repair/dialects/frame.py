@@ -19,11 +19,12 @@ class Frame(Dialect):
     holds: tuple[type[Dialect], ...] = (Dialect,)
     is_list: bool = False
     trims: bool = False  # raw values inside it lose their edge whitespace
+    inline_values: bool = False  # its model puts no newlines around raw values
 
     def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         if self.exact and not cursor.tools.resolve(opener["name"]):
             raise Mismatch  # the message is addressed to someone who is no tool
-        cursor.frames.append(Enclosure(self, opener[0], self.closers, self.trims))
+        cursor.frames.append(Enclosure(self, opener[0], self.closers, self.trims, self.inline_values))
         calls = self._next(cursor)
         while not cursor.take(self.closers):
             end = cursor.at

@@ -19,7 +19,7 @@ _DELIMITERS = ('<|"|>', "<escape>", "<ctrl46>")
 _DELIMITER = markers(*_DELIMITERS)
 _STRING_ENDS = {mark: re.compile(re.escape(mark) + r"(?=\s*[,:}\])])") for mark in _DELIMITERS}
 _VALUE_ENDS = {mark: re.compile(re.escape(mark) + r"(?=\s*[,}\])])") for mark in _DELIMITERS}
-_NEXT_STRING = re.compile(r", ?\w{1,64}: ?(?:" + "|".join(map(re.escape, _DELIMITERS)) + ")")
+_DAMAGED_DELIMITER = re.compile(r'<\|"|"\|>|, ?\w{1,64}: ?<(?:esc|ctrl)')
 _BARE_KEY = re.compile(r"[^:=,{}\[\]()<\n]{0,128}")
 _BARE_VALUES = {closer: re.compile(rf"[^,{{}}\{closer}]*") for closer in "}])"}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
@@ -50,6 +50,7 @@ class _Notation:
         members: dict[str, str] = {}
         self.bare_string = False
         while self.peek() != closer:
+            cursor.step()
             if closer == "]":
                 items.append(self.value(schema.item(len(items)), closer, depth))
             else:
@@ -67,7 +68,7 @@ class _Notation:
     def key(self) -> str:
         cursor = self.cursor
         if delimiter := cursor.take(_DELIMITER):
-            key = self.raw(_STRING_ENDS[plain(delimiter[0])])
+            key = self.raw(plain(delimiter[0]), _STRING_ENDS)
         elif self.peek() in "\"'":
             key = loads(cursor.literal())
         else:
@@ -82,7 +83,7 @@ class _Notation:
         self.bare_string = False
         start, first = cursor.at, self.peek()
         if delimiter := cursor.take(_DELIMITER):
-            return quote(self.raw(_VALUE_ENDS[plain(delimiter[0])]))
+            return quote(self.raw(plain(delimiter[0]), _VALUE_ENDS))
         if first in "{[":
             return self.container(schema, depth + 1)
         if first in "\"'":
@@ -91,6 +92,8 @@ class _Notation:
         if not bare or any(sign in bare for sign in (*_DELIMITERS, "<|", "|>", "<ctrl")):
             raise Mismatch
         literal = as_literal(bare)
+        if literal != bare and "string" in schema.types and schema is not ANYTHING:
+            literal = None  # `True` is Python's word, and must not come out as "true"
         # In its own frame a string has delimiters, so a bare literal is what it looks like.
         value = (
             literal if literal and (cursor.framed or schema is ANYTHING) else typed(bare, schema)
@@ -103,12 +106,12 @@ class _Notation:
             raise Mismatch  # is its edge whitespace layout, or part of it?
         return value
 
-    def raw(self, end: re.Pattern[str]) -> str:
+    def raw(self, delimiter: str, ends: dict[str, re.Pattern[str]]) -> str:
         cursor = self.cursor
-        found = end.search(cursor.text, cursor.at) or cursor.ran_out()
+        found = ends[delimiter].search(cursor.text, cursor.at) or cursor.ran_out()
         text, cursor.at = cursor.text[cursor.at : found.start()], found.end()
-        if _NEXT_STRING.search(text):
-            raise Mismatch  # a closing delimiter is missing
+        if delimiter in text or _DAMAGED_DELIMITER.search(text):
+            raise Mismatch  # a delimiter or a comma is missing, or it stands for a quote
         return text
 
     def run(self, pattern: re.Pattern[str]) -> str:

@@ -31,9 +31,10 @@ class Reasoning:
 
 class Mark(Enum):
     TOKEN = auto()  # removed
+    END = auto()  # removed; it ends a turn or a message, so no sentence goes on after it
     TEXT_MESSAGE = auto()  # removed; call markup in the message that it opens is text
     REASONING_END = auto()
-    RESULT = auto()  # the model goes on as if a tool had answered
+    RESULT = auto()  # the model goes on as if a tool or the user had answered
     RESULT_TOKEN = auto()  # the same, by a stop token, which is removed
     OBSERVATION = auto()  # the same in plain words, so it counts only after a call
 
@@ -82,24 +83,26 @@ REASONING = (
         prefilled=False,
         words=True,
     ),
-    _message("<|channel|>analysis <|message|>", close=(*_MESSAGE_ENDS, "$ahead<|channel|>")),
+    _message("<|channel|> analysis <|message|>", close=(*_MESSAGE_ENDS, "$ahead<|channel|>")),
     _message("to=self <|message|>", "to=developer <|message|>", close=_MESSAGE_ENDS),
     _message("<|think|>", close=("<|end|>",)),
     _message("<|content_thinking|>", close=("<|end_message|>", "<|content_model_end_sampling|>")),
 )
 
-_TOKENS = (
-    *("<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|user|>"),
+_ENDS = (
+    *("<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>"),
     *("<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>", "[e~[", "<seed:eos>", "<|role_end|>"),
-    *("<|start|>assistant", "<|end|>", "<|call|>", "<|return|>", "<|eom|>", "<|eot|>"),
-    *("<|channel|>$id to=assistant$ahead<|channel|>", "<|begin|>assistant", "<|content|>"),
-    *("<|calls|>", "<|flush|>", "<|message_model|>", "<|end_message|>", "[END FINAL RESPONSE]"),
-    *("<|content_model_end_sampling|>", "<|END_OF_TURN_TOKEN|>", "<|assistant_end|>"),
-    *("<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|START_TEXT|>", "<|END_TEXT|>"),
-    *("<|open|> response <|sep|>", "<|close|> response <|sep|>", "<|close|> message <|sep|>"),
-    *("<|open|> tools <|sep|> <|close|> tools <|sep|>", "<|end_of_msg|>"),
+    *("<|end|>", "<|call|>", "<|return|>", "<|eom|>", "<|calls|>", "<|flush|>", "<eos>"),
+    *("<|end_message|>", "[END FINAL RESPONSE]", "<|content_model_end_sampling|>"),
+    *("<|END_OF_TURN_TOKEN|>", "<|assistant_end|>", "<|END_RESPONSE|>", "<|END_TEXT|>"),
+    *("<|close|> response <|sep|>", "<|close|> message <|sep|>", "<|end_of_msg|>"),
 )
-_TEXT_MESSAGES = ("<|channel|>final$header<|message|>", "<|channel|>commentary <|message|>")
+_TOKENS = (
+    *("<|start|> assistant", "<|channel|>$id to=assistant$ahead<|channel|>", "<|begin|>assistant"),
+    *("<|content|>", "<|message_model|>", "<|START_RESPONSE|>", "<|START_TEXT|>"),
+    *("<|open|> response <|sep|>", "<|open|> tools <|sep|> <|close|> tools <|sep|>"),
+)
+_TEXT_MESSAGES = ("<|channel|> final$header<|message|>", "<|channel|> commentary <|message|>")
 _TEXT_RECIPIENTS = ("to=user <|message|>", "to=commentary <|message|>", "to=user$ahead<atem:")
 _RESULTS = (
     *("<tool_response$suffix>", "<tool_response $word=", "<tool_result $word=", "<tool_output>"),
@@ -107,6 +110,12 @@ _RESULTS = (
     *("<tool_result>", "<function_results>", "<function_response>", "<start_function_response>"),
     *("[TOOL_RESULTS]", "<｜tool▁outputs▁begin｜>", "<｜tool▁output▁begin｜>", "✿RESULT✿"),
     *("<|start|>functions.", "<|im_start|>", "<|start_header_id|>ipython", "<|START_TOOL_RESULT|>"),
+)
+_USER_TURNS = (
+    *("<|start_header_id|> user", "<|header_start|> user", "<start_of_turn> user", "<|turn> user"),
+    *("<｜User｜>", "[INST]", "<|start|> user", "<|begin|> user", "<|USER_TOKEN|>", "<|im_user|>"),
+    *("]~b]user", "<seed:bos> user", "<|start_of_role|> user", "<role>HUMAN", "<|message_user|>"),
+    *("<|user_start|>", "<SPECIAL_11>User", "<｜hy_User｜>", "[|user|]"),
 )
 _OBSERVATIONS = (
     *("Observation:", "**Observation", "Tool result:", "Tool output:", "Tool response:"),
@@ -116,15 +125,16 @@ _OBSERVATIONS = (
 # Each template, what it is, and where it counts.
 MARKS: tuple[tuple[str, Mark, Place], ...] = (
     *((each, Mark.TOKEN, Place.ANYWHERE) for each in _TOKENS),
-    ("</s>$end", Mark.TOKEN, Place.SENTENCE),  # elsewhere it is HTML
+    *((each, Mark.END, Place.ANYWHERE) for each in _ENDS),
+    ("</s>$end", Mark.END, Place.SENTENCE),  # elsewhere it is HTML
     (">>>all\n", Mark.TOKEN, Place.LINE),
     *((each, Mark.TEXT_MESSAGE, Place.ANYWHERE) for each in (*_TEXT_MESSAGES, "<|content_text|>")),
     *((each, Mark.TEXT_MESSAGE, Place.LINE) for each in _TEXT_RECIPIENTS),
     ("assistantfinal", Mark.TEXT_MESSAGE, Place.ANSWER),
     *(
         (each, Mark.RESULT_TOKEN, Place.ANYWHERE)
-        for each in ("<|observation|>", "<|tool_response>")
+        for each in ("<|observation|>", "<|tool_response>", "<|user|>")
     ),
-    *((each, Mark.RESULT, Place.ANYWHERE) for each in _RESULTS),
+    *((each, Mark.RESULT, Place.ANYWHERE) for each in (*_RESULTS, *_USER_TURNS)),
     *((each, Mark.OBSERVATION, Place.LINE) for each in _OBSERVATIONS),
 )

@@ -15,7 +15,7 @@ from toolmend.repair.dialects.table import DIALECTS
 from toolmend.repair.dialects.templates import Markers, markers, trigger_for
 
 _STRAY = ("</s>", "</response>", "</parameter>", "</arg_value>")
-_BY_NAME = r"[\w.-]{1,128}(?:[{\[(\n]|\Z)"  # a word that may be a tool's name before its arguments
+_BY_NAME = r"[\w.-]{1,128}+(?:[{\[(\n]|\Z)"  # a word that may be a tool's name before its arguments
 
 
 class Registry:
@@ -31,7 +31,10 @@ class Registry:
         def marks_of(*meanings: Mark) -> Markers[None]:
             return markers(*(each for each, meaning, _ in marks if meaning in meanings))
 
-        self.tokens = marks_of(Mark.TOKEN)
+        self.tokens = marks_of(Mark.TOKEN, Mark.END)
+        self.ends = marks_of(Mark.END)
+        prefilled = tuple(each for block in blocks if block.prefilled for each in block.close)
+        self.presumed = Reasoning(open=(), close=prefilled)  # whichever block the prompt opened
         self.results = marks_of(Mark.RESULT, Mark.RESULT_TOKEN, Mark.OBSERVATION)
         self.reasoning_ends = marks_of(Mark.REASONING_END)
         closers = dict.fromkeys([*(each for row in dialects for each in row.close), *_STRAY])
@@ -51,13 +54,14 @@ class Registry:
         placed = (Place.SENTENCE, Place.LINE)
         starts = trigger_for(each for each, place in openers if each.head and place in placed)
         self._sentence_starts = re.compile(starts)
-        start = f"(?={starts}|{_BY_NAME})"
         first = trigger_for(each for each, place in openers if each.head and place is Place.ANSWER)
         self.answer_trigger = re.compile(rf"\s|\Z|{first}")  # what else may open an answer
-        # An opener that counts anywhere matches its own first character, and one that must start a
-        # sentence matches the characters before it. Either way, `lastindex` tells which.
+        # An opener that counts anywhere matches its own first character. One that must start a
+        # sentence matches the characters before it and then an empty group, which is the second of
+        # its pair if only a tool's name could open a call there.
+        start = f"(?:(?={starts})()|(?={_BY_NAME})())"
         self.trigger = re.compile(
-            "|".join([anywhere, f"\n{start}()", *(rf"\{each} ?{start}()" for each in ".!?")])
+            "|".join([anywhere, f"\n{start}", *(rf"\{each} ?{start}" for each in ".!?")])
         )
 
     def is_plain_word(self, word: str) -> bool:

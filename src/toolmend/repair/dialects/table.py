@@ -9,7 +9,7 @@ from toolmend.repair.dialects.envelope import Envelope
 from toolmend.repair.dialects.frame import Frame
 from toolmend.repair.dialects.gemma import gemma_object
 from toolmend.repair.dialects.header import Header
-from toolmend.repair.dialects.keywords import Keywords
+from toolmend.repair.dialects.keywords import InString, Keywords
 from toolmend.repair.dialects.lines import Lines
 from toolmend.repair.dialects.tags import Tags
 
@@ -23,12 +23,18 @@ _FRAME_TAGS = (
     *("minimax:tool_call", "atem:function_calls", "ifm|tool_calls", "ifm|tool_call"),
     *("invoke", "tool_code"),
 )
+_EVERYDAY_TAGS = ("tool", "tools", "function", "functions")
 _ARGUMENT_TAGS = ("arguments", "parameters", "input")
 _DEEPSEEK_SECTIONS = ("tool▁calls▁begin", "tool_calls_begin", "tool calls begin", "tool▁calls")
 
 
 def _frame(name: str, opener: str, *closers: str) -> Frame:
     return Frame(name=name, open=(opener,), close=closers)
+
+
+def _or_escaped(*closers: str) -> tuple[str, ...]:
+    """A model that was thinking in JSON escapes the slash."""
+    return (*closers, *(each.replace("</", "<\\/") for each in closers))
 
 
 def _plamo(block: str) -> tuple[str, str]:
@@ -63,13 +69,15 @@ def _key_value(name: str, call: str, prefix: str = "") -> Elements:
 def _invoke(name: str, tag: str, prefix: str = "") -> Elements:
     """MiniMax's and DeepSeek's grammar: `name` attributes."""
     parameter = f"<{prefix}parameter name = $q$key$q"
-    closing = (
-        (prefix,) if prefix else ("", *_DSML[:2])
-    )  # a server may strip only the openers' marks
+    # A server may strip only the openers' marks.
+    closing = (prefix,) if prefix else ("", *_DSML[:4])
+    ends = dict.fromkeys([f"</{prefix}{tag}>", *(f"</{each}invoke>" for each in closing)])
+    named = () if prefix else (f"<{tag}> <name> $name </name> $ahead<parameter name",)
     return Elements(
         name=name,
-        open=(f"<{prefix}{tag} name = $q$name$q >", f"<{prefix}{tag} name = $q$name$q />"),
-        close=tuple(f"</{each}{tag}>" for each in closing),
+        open=(f"<{prefix}{tag} name = $q$name$q >", f"<{prefix}{tag} name = $q$name$q />", *named),
+        close=_or_escaped(*ends),
+        everyday=tag in _EVERYDAY_TAGS,
         empty=("/>",),
         unclosed=(f"</{prefix}{tag}> $ahead</",),
         parameter=(
@@ -77,7 +85,7 @@ def _invoke(name: str, tag: str, prefix: str = "") -> Elements:
             f"{parameter} string = $q$type$q >",
             f"{parameter} type = $q$type$q >",
         ),
-        parameter_end=tuple(f"</{each}parameter>" for each in closing),
+        parameter_end=_or_escaped(*(f"</{each}parameter>" for each in closing)),
     )
 
 
@@ -91,9 +99,9 @@ _ELEMENTS: tuple[Dialect, ...] = (
             "<tool_call> $name>",
             "<tool_call> <function $name>",
         ),
-        close=("</function>",),
+        close=_or_escaped("</function>"),
         parameter=("<parameter = $q$key$q >", '<parameter name="$key">'),
-        parameter_end=("</parameter>",),
+        parameter_end=_or_escaped("</parameter>"),
         unclosed=tuple(f"</function> </{frame}tool_call>" for frame in ("", "seed:", "zyphra_")),
         layout="own line",
         verbatim_for="mimo",
@@ -111,6 +119,7 @@ _ELEMENTS: tuple[Dialect, ...] = (
         parameter=("<param name = $q$key$q >",),
         parameter_end=("</param>",),
         layout="cdata",
+        everyday=True,
     ),
     _key_value("GLM", "tool_call"),
     _key_value("IQuest", "iquest_tool_call"),
@@ -299,7 +308,16 @@ _HEADERS: tuple[Dialect, ...] = (
 )
 
 _FRAMES: tuple[Dialect, ...] = (
-    *(_frame(tag, f"<{tag}$suffix>", f"</{tag}$suffix>") for tag in _FRAME_TAGS),
+    *(
+        Frame(
+            name=tag,
+            open=(f"<{tag}$suffix>",),
+            close=_or_escaped(f"</{tag}$suffix>"),
+            everyday=tag in _EVERYDAY_TAGS,
+            inline_values=tag == "seed:tool_call",
+        )
+        for tag in _FRAME_TAGS
+    ),
     *(
         _frame("DSML", f"<{prefix}{section}>", f"</{prefix}{section}>")
         for prefix in _DSML
@@ -328,6 +346,12 @@ _FRAMES: tuple[Dialect, ...] = (
     _frame("LFM", "<|tool_call_start|>", "<|tool_call_end|>"),
     _frame("Granite", "<|tool_call|>", "<|/tool_call|>"),
     _frame("Gemma", "<|tool_call>", "<tool_call|>"),
+    Header(
+        name="Gemma",
+        open=("<|tool_call> :$name", "<|tool_call> $name$ahead{"),
+        close=("<tool_call|>",),
+        notation=gemma_object,
+    ),
     _frame("FunctionGemma", "<start_function_call>", "<end_function_call>"),
     _frame("InternLM", "<|action_start|> <|plugin|>", "<|action_end|>"),
     _frame("GigaChat", "<|message_sep|> function call<|role_sep|>"),
@@ -364,7 +388,7 @@ _FRAMES: tuple[Dialect, ...] = (
 
 _CALL_SYNTAX = Keywords(
     name="Python",
-    open=("default_api.$name(", "$name("),
+    open=("default_api.$name(", "$callee("),
     close=(")",),
     weak=True,
     place=Place.ANSWER,
@@ -385,7 +409,9 @@ _WEAK: tuple[Dialect, ...] = (
     _weak_frame("message", '{ "tool_calls" : $ahead[', "}", Place.ANYWHERE, Frame, is_list=True),
     _JSON,
     _weak_frame("list", "[ $ahead{", "]", Place.ANYWHERE, Envelope, is_list=True),
-    _weak_frame("list", "[ $ahead$name(", "]", Place.ANYWHERE, Keywords, is_list=True),
+    _weak_frame("list", "[ $ahead$callee(", "]", Place.ANYWHERE, Keywords, is_list=True),
+    _weak_frame("list", "[ $ahead$quote$name(", "]", Place.ANSWER, InString, is_list=True),
+    InString(name="Python", open=("$quote$name(",), weak=True, place=Place.FRAME),
     _weak_frame("narrated", "[Calling tool:", "]", Place.ANYWHERE, Keywords, is_list=True),
     _weak_frame("narrated", "[Tool call:", "]", Place.ANYWHERE, Keywords, is_list=True),
     _weak_frame("Command R+", "Action: ```json $ahead[", "```", Place.LINE, Frame),
@@ -397,6 +423,12 @@ _WEAK: tuple[Dialect, ...] = (
         for start in "{["
     ),
     _weak_frame("fence", "```tool_code $ahead$text", "```", Place.ANSWER, Keywords, Frame),
+    # A list of calls is no Python program. A lone call may be one, so its fence has no label.
+    *(
+        _weak_frame("fence", f"```{label} $ahead[", "```", Place.ANSWER, Frame)
+        for label in ("python", "py", "plaintext", "text", "function", "tool")
+    ),
+    _weak_frame("fence", "```$blanks\n $ahead$name(", "```", Place.ANSWER, Keywords),
     _CALL_SYNTAX,
     Keywords(
         name="MiniMax",

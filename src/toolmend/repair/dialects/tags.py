@@ -12,6 +12,7 @@ from toolmend.jsontext.spans import Members, join_elements, join_members
 from toolmend.repair.calls.scalars import typed
 from toolmend.repair.calls.schema import ANYTHING, Schema
 from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.damage import own_tags
 from toolmend.repair.dialects.templates import Markers, markers
 
 
@@ -49,12 +50,12 @@ class Tags(Dialect):
             key = cursor.expect(self.opening, self.closing)["key"]
             is_item = key == "item" and depth and key not in schema.properties
             inner = schema.item(len(members)) if is_item else schema.member(key)
-            members.append((key, self._value(cursor, key, parent, inner, depth + 1)))
+            members.append((key, self._value(cursor, key, parent, inner, depth + 1, schema.properties)))
         if closer["key"] != parent:
             raise Mismatch
         return members
 
-    def _value(self, cursor: Cursor, key: str, parent: str, schema: Schema, depth: int) -> str:
+    def _value(self, cursor: Cursor, key: str, parent: str, schema: Schema, depth: int, siblings: frozenset[str]) -> str:
         if depth > MAX_DEPTH:
             raise Mismatch
         if (self.prefix or "string" not in schema.types) and cursor.sees(self.opening):
@@ -64,22 +65,32 @@ class Tags(Dialect):
             if len(dict(members)) < len(members):
                 raise Mismatch
             return join_members(members)
-        raw = self._leaf(cursor, key, parent)
+        raw = self._leaf(cursor, key, parent, siblings)
         if not raw.strip() and "string" not in schema.types and schema.types & {"array", "object"}:
             return "[]" if "array" in schema.types else "{}"
         return typed(raw if self.prefix else raw.removeprefix("\n").removesuffix("\n"), schema)
 
-    def _leaf(self, cursor: Cursor, key: str, parent: str) -> str:
+    def _leaf(self, cursor: Cursor, key: str, parent: str, siblings: frozenset[str]) -> str:
         start, depth = cursor.at, 0
         opener, closer = f"{self.prefix}<{key}>", f"{self.prefix}</{key}>"
         position = start
         while (end := cursor.text.find(closer, position)) >= 0:
             depth += cursor.text.count(opener, position, end)
             position = cursor.at = end + len(closer)
+            cursor.step()
             if depth:
                 depth -= 1
             elif cursor.sees(self.opening) or (
                 (after := cursor.sees(self.closing)) and after["key"] == parent
             ):
-                return cursor.text[start:end]
+                raw = cursor.text[start:end]
+                if self._is_damaged(raw, key, parent, siblings):
+                    raise Mismatch
+                return raw
         cursor.ran_out()
+
+    def _is_damaged(self, raw: str, key: str, parent: str, siblings: frozenset[str]) -> bool:
+        if self.prefix:
+            return self.prefix in raw or raw.endswith(self.prefix[:-1])
+        names = sorted({key, parent, *siblings})
+        return "<" in raw and own_tags(*(f"</{name}>" for name in names)).damage(raw)

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 PLACEHOLDERS = {
     "name": r"(?P<name>\w[\w.:/-]{0,127})(?![\w./-])",
+    "callee": r"(?P<name>\w[\w.:/\\-]{0,127})",  # Markdown may have escaped its underscores
+    "keyword": r"(?P<key>[\w-][\w.\\-]{0,127})",
     "server": r"(?P<server>[\w.-]{1,128})",
     "key": r"(?P<key>[^\s<>◂▸\"“”'=](?:[^\n<>◂▸\"“”=]{0,126}?[^\s<>◂▸\"“”'=])??)",
     "word": r"(?P<key>[\w-][\w.-]{0,127})",
@@ -28,7 +30,7 @@ PLACEHOLDERS = {
     "end": r"\s{0,8}(?![\s\S])",
     "capital": r"[A-Z]",
     "blanks": r"[ \t\r]{0,8}",
-    "header": r"(?:(?!final)[\w /]|<\|channel\|>|<\|constrain\|>){0,64}",
+    "header": r"(?:(?!final)[\w /]|<\|channel\|>(?!<)|<\|constrain\|>(?!<)){0,64}",
 }
 _SPACE = r"\s{0,256}"
 _KEY_LENGTH = 3

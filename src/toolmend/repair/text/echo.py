@@ -1,112 +1,241 @@
-"""Whether call markup was copied from a user or tool message. A web page must not run commands.
+"""Whether a call was copied from the prompt. A web page must not run commands.
 
-- JSON escapes, HTML entities, quotes, whitespace and line prefixes (numbers, paths) are ignored.
-- In a tool result the call's body is enough. In a user's message its opener must be there too,
-  because users do spell out the call that they want.
+- A source echoes a call where it has the call's name in call markup, of any dialect, with all of
+  its values close by. Escapes, entities, highlighting, quotes, spacing and line prefixes are ignored.
+- A name in plain words is no markup: users and tools do spell out the call that they want.
+- The sources are user and tool messages, attached files and earlier arguments. System text and
+  tool descriptions count only if the reply has prose, since a bare call may follow their example.
 - A call that the assistant has made before is no echo.
-- Cost: nothing until a text call is found; then a pass over the messages that hold its name.
+- Cost: nothing until a text call is found. Then one search of the prompt for each name, and one
+  pass over the sources that have it. Past _MAX_STEPS comparisons, it raises Undecided.
 """
 
+import base64
 import html
 import re
+from collections.abc import Iterator
+from enum import Enum, auto
 from functools import cached_property
 
-from toolmend.jsontext.spans import same_value
-from toolmend.repair.dialects.templates import plain
-from toolmend.wire import Json, text_of
+from toolmend.offer import Offer
+from toolmend.repair.dialects.cursor import TextCall
+from toolmend.repair.text.repeats import equal
+from toolmend.repair.text.traces import ENVELOPE, MARKER
+from toolmend.wire import Json, loads, text_of
 
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt]))?")
-_IGNORED = " \t\r\u00a0\"'"
-_MAX_PREFIX = 400
-_LINE_PREFIX = re.compile(
-    r"^[ \t]*(?:[>+#*-]+|//|(?:[\w./-]{1,200}[:-])?L?\d{1,9}(?:[\t:|→.)-]| \|?|$))", re.MULTILINE
+_MAX_STEPS = 20_000
+_MAX_LINES = 6  # of a value, at either end
+_MAX_VALUES = 32
+_MAX_DECODED = 50_000  # escapes and entities in one source, beyond the common ones
+_NEAR = 160
+_LINE_PREFIX = 400
+
+_HIDES_LETTERS = re.compile(r"\\(?:u00[2-7]|_)")
+_CODE_POINT = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\{1,8}+u[dD][c-fC-F][0-9a-fA-F]{2})?")
+_ENTITY = re.compile(r"&#?\w{1,8}+;")
+_HIGHLIGHT = re.compile(r"<(?:/?(?:span|b|i|em|strong|mark|font|code|a)\b[^<>]{0,200}+|br ?/?)>")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,16}+m")
+_SPELLINGS = (
+    *(("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"), ("&quot;", ""), ("◂", "<"), ("▸", ">")),
+    *(("\u00a0", ""), ("“", ""), ("”", "")),
 )
+_IGNORED = b" \t\r\"'\\"
+_MARKED = re.compile(MARKER.encode())
+_ENVELOPE = re.compile(f"{ENVELOPE}:".encode())
+_DEFINITION = re.compile(rb"properties:\{|description:")
+_AFTER_VALUE = b"\n<,})]"
+
+
+class Undecided(Exception):
+    """The prompt has too much call markup to compare."""
+
+
+class Origin(Enum):
+    USER = auto()
+    RESULT = auto()  # a tool's result, an attached file, or an earlier call's arguments
+    SYSTEM = auto()
+
+
+_ORIGINS = {"user": Origin.USER, "system": Origin.SYSTEM, "developer": Origin.SYSTEM}
+_ORIGINS |= {"tool": Origin.RESULT, "function": Origin.RESULT}
+Site = tuple[Origin, bytes, int]  # a source, squeezed, and where a name stands in it as in markup
 
 
 class Echoes:
-    def __init__(self, messages: list[Json]) -> None:
-        self._messages = messages
-        self._forms: dict[int, tuple[str, str, str]] = {}
+    def __init__(self, offer: Offer) -> None:
+        self._offer, self._steps = offer, 0
+        self._squeezed: dict[int, bytes] = {}
+        self._by_name: dict[str, list[tuple[Origin, bytes]]] = {}
+        self._sites: dict[tuple[str, bytes, bytes], list[Site]] = {}
 
-    def found(self, name: str, opener: str, body: str) -> bool:
-        lines = list(filter(None, _squeeze(_unescape(body)).split("\n")))
-        whole, opener = "".join(lines), _squeeze(opener).replace("\n", "")
-        word = re.split(r"[\W_]", name)[-1]  # no escape or line prefix can break this part up
-        for position, (role, text) in enumerate(self._sources):
-            if word not in text and "\\u00" not in text and "&#" not in text:
-                continue
-            if position not in self._forms:
-                self._forms[position] = _forms(text)
-            by_line, flat, unprefixed = self._forms[position]
-            if role == "user" and opener not in flat and opener not in unprefixed:
-                continue
-            if whole in flat or whole in unprefixed or _ends_lines(lines, by_line):
-                return True
+    def found(self, call: TextCall, *, has_prose: bool) -> bool:
+        sites = [each for each in self._marked(call) if has_prose or each[0] is not Origin.SYSTEM]
+        if not sites:
+            return False
+        values = [call.body] if call.problem else list(_leaves(loads(call.arguments)))
+        lines = [_outer_lines(value) for value in values[:_MAX_VALUES]]
+        reach = _NEAR + 2 * len(call.body.encode(errors="replace"))
+        reach += _LINE_PREFIX * min(call.body.count("\n") + call.arguments.count("\\n"), 4096)
+        for _, source, position in sites:
+            self._step(1 + reach // 4096)
+            window = source[max(position - reach, 0) : position + reach] + b"\n"
+            if all(_has_value(window, each) for each in lines):
+                return not self._made_before(call)
         return False
 
-    def made_before(self, name: str, arguments: str) -> bool:
-        for message in self._messages:
-            for call in message.get("tool_calls") or ():
-                function = call.get("function") or {}
-                try:
-                    if function.get("name") == name and same_value(
-                        function["arguments"], arguments
-                    ):
-                        return True
-                except (ValueError, TypeError, KeyError, RecursionError):
-                    continue  # a broken call in the history is not this one
+    def discussed(self, call: TextCall) -> bool:
+        """Whether the user has just written markup for this tool, which the call may be a form of."""
+        messages = self._offer.messages
+        if not messages or messages[-1].get("role") != "user":
+            return False
+        sites, last = self._marked(call), self._squeezed.get(len(self._sources) - 1)
+        return any(source is last for _, source, _ in sites)
+
+    def _marked(self, call: TextCall) -> list[Site]:
+        """Where the prompt has the call's name in markup."""
+        written = call.opener + call.body[: 2 * _NEAR]
+        if not call.name or not (holders := self._holders(call.name)):
+            return []
+        name = _squeeze(call.name)
+        head, _, rest = _squeeze(written).partition(name)
+        key = (call.name, head, rest[:1] if call.weak else b"")
+        if key not in self._sites:
+            spelled = re.compile(re.escape(name) + rb"(?=[>,<({\[:}\n\xe2]|json|commentary)")
+            self._sites[key] = [
+                (origin, source, hit.start())
+                for origin, source in holders
+                for hit in spelled.finditer(source)
+                if self._step(1) and _is_marked(origin, source, hit, key[1], key[2])
+            ]
+        return self._sites[key]
+
+    def _holders(self, name: str) -> list[tuple[Origin, bytes]]:
+        """The sources that may have the name, squeezed."""
+        if name not in self._by_name:
+            self._by_name[name], disguised = [], self._disguised
+            for number, (origin, text) in enumerate(self._sources):
+                if name in text or number in disguised:
+                    if number not in self._squeezed:
+                        self._squeezed[number] = _squeeze(text)
+                    self._by_name[name].append((origin, self._squeezed[number]))
+        return self._by_name[name]
+
+    @cached_property
+    def _disguised(self) -> set[int]:
+        """The sources in which an escape may stand for a letter of a name."""
+        return {
+            number
+            for number, (_, text) in enumerate(self._sources)
+            if ("&" in text and "&#" in text) or ("\\" in text and _HIDES_LETTERS.search(text))
+        }
+
+    def _step(self, count: int) -> bool:
+        self._steps += count
+        if self._steps > _MAX_STEPS:
+            raise Undecided
+        return True
+
+    def _made_before(self, call: TextCall) -> bool:
+        if call.problem or not call.tool:
+            return False
+        for function in self._functions:
+            arguments = function.get("arguments")
+            if function.get("name") == call.tool.name and isinstance(arguments, str):
+                self._step(1 + len(arguments) // 1024)
+                if equal(("", arguments), ("", call.arguments)):
+                    return True
         return False
 
     @cached_property
-    def _sources(self) -> list[tuple[str, str]]:
-        roles = {"user": "user", "tool": "tool", "function": "tool"}
-        return [
-            (roles[message["role"]], text_of(message.get("content")))
-            for message in self._messages
-            if message.get("role") in roles
+    def _functions(self) -> list[Json]:
+        messages = self._offer.messages
+        return [call.get("function") or {} for m in messages for call in m.get("tool_calls") or ()]
+
+    @cached_property
+    def _sources(self) -> list[tuple[Origin, str]]:
+        about = (each.get("description") for each in self._offer.declared.values())
+        arguments = (each.get("arguments") for each in self._functions)
+        sources = [
+            (origin, "\n\n".join([each for each in texts if type(each) is str]))
+            for origin, texts in ((Origin.SYSTEM, about), (Origin.RESULT, arguments))
         ]
+        for message in self._offer.messages:
+            if origin := _ORIGINS.get(message.get("role") or ""):
+                content = message.get("content")
+                if isinstance(content, list):
+                    sources += [(Origin.RESULT, text) for text in _attachments(content)]
+                sources.append((origin, content if type(content) is str else text_of(content)))
+        return sources
 
 
-def _unescape(text: str) -> str:
-    def meaning(escape: re.Match[str]) -> str:
-        if escape[1]:
-            return chr(int(escape[1], 16))
-        return {"n": "\n", "t": "\t"}.get(escape[2], "")
-
-    halves = html.unescape(_ESCAPE.sub(meaning, text)).encode("utf-16", "surrogatepass")
-    return halves.decode("utf-16", "surrogatepass")
-
-
-def _squeeze(text: str) -> str:
-    for char in _IGNORED:
-        text = text.replace(char, "")
-    return plain(text)
+def _attachments(parts: list[object]) -> Iterator[str]:
+    for part in parts:
+        file = part.get("file") if isinstance(part, dict) else None
+        if isinstance(file, dict) and isinstance(data := file.get("file_data"), str):
+            try:
+                yield base64.b64decode(data.rpartition(",")[2]).decode(errors="ignore")
+            except ValueError:
+                yield data
 
 
-def _forms(text: str) -> tuple[str, str, str]:
-    """The text squeezed: with its line breaks, without them, and without line prefixes too."""
-    text = _unescape(text)
-    by_line = _squeeze(text)
-    return (
-        by_line,
-        by_line.replace("\n", ""),
-        _squeeze(_LINE_PREFIX.sub("", text)).replace("\n", ""),
-    )
-
-
-def _ends_lines(lines: list[str], source: str) -> bool:
-    """Whether the source has these lines in a row, each behind a prefix of any kind."""
-    if len(lines) < 2:
+def _is_marked(origin: Origin, source: bytes, name: re.Match[bytes], head: bytes, after: bytes) -> bool:
+    """`head` and `after` are what stands on either side of the name in the call itself."""
+    start, end = name.span()
+    before = source[max(start - _NEAR, 0) : start]
+    if _DEFINITION.search(source, end, end + 48) and not _ENVELOPE.search(source, end, end + 12):
         return False
-    first, *rest = [*(f"{line}\n" for line in lines[:-1]), lines[-1]]
-    start = 0
-    while (start := source.find(first, start)) >= 0:
-        position = start = start + len(first)
-        for line in rest:
-            found = source.find(line, position, position + _MAX_PREFIX + len(line))
-            if found < 0:
-                break
-            position = found + len(line)
-        else:
+    if source.find(b"type:object,properties", end, end + 48) >= 0:
+        return False
+    *above, beside = head.split(b"\n")
+    if before.endswith(beside) and source.startswith(after, end) and (head or after):
+        far = source[max(start - _LINE_PREFIX * len(above), 0) : start]
+        if all(line in far for line in above):
             return True
-    return False
+    if _MARKED.search(before[-80:]) or _MARKED.search(source, end, end + 24):
+        return True
+    in_envelope = before.endswith(b":") and _ENVELOPE.search(source, start - len(before), end + 48)
+    return bool(in_envelope) and (origin is not Origin.USER or bool(after))
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    elif isinstance(value, str) or type(value) is int:
+        yield str(value)
+
+
+def _outer_lines(value: str) -> list[bytes]:
+    lines = list(filter(None, _squeeze(value).split(b"\n")))
+    return lines if len(lines) <= 2 * _MAX_LINES else lines[:_MAX_LINES] + lines[-_MAX_LINES:]
+
+
+def _has_value(window: bytes, lines: list[bytes]) -> bool:
+    """The last line must end there too, so that `ls` is not found in `ls -la`."""
+    if not lines:
+        return True
+    ends = lines[-1] in window and any(lines[-1] + bytes([end]) in window for end in _AFTER_VALUE)
+    return ends and all(line in window for line in lines[:-1])
+
+
+def _code_point(escape: re.Match[str]) -> str:
+    halves = "".join(chr(int(each[:4], 16)) for each in escape[0].split("u")[1:])
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _squeeze(text: str) -> bytes:
+    """The text without all that differs between two spellings of it. Line breaks stay."""
+    if "\\u" in text:
+        text = _CODE_POINT.sub(_code_point, text, _MAX_DECODED)
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    if "</" in text or "<br" in text:
+        text = _HIGHLIGHT.sub(lambda tag: "\n" * tag[0].startswith("<br"), text, _MAX_DECODED)
+    for spelling, meaning in _SPELLINGS:
+        text = text.replace(spelling, meaning) if spelling[0] in text else text
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text, _MAX_DECODED)
+    data = text.encode(errors="replace")
+    if b"\\" in data:
+        data = data.replace(b"\\n", b"\n").replace(b"\\t", b"").replace(b"\\r", b"")
+    return data.translate(None, _IGNORED).replace(b"{{", b"{").replace(b"}}", b"}")

@@ -1,67 +1,89 @@
-"""Read the calls that stand together at one place, and decide whether they are meant.
+"""Read the calls that stand together at one place, and tell whether they must be held.
 
-- A run that is quoted, or stands in mid-sentence, is text. So is a weak run that does not fit its
-  tools or end the reply. It is skipped whole, so nothing inside it is taken for a call.
+- A run that is quoted, or has its sentence going on around it, is text and streams on. It is
+  skipped whole, so nothing inside it is taken for a call.
+- An inline quote or an HTML block quotes a run only if it closes after it.
 - A call that was surely meant but cannot be read is returned with its problem.
 """
 
 import re
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from toolmend.jsontext.spans import skip_space
-from toolmend.repair.calls.arguments import conform
 from toolmend.repair.dialects.cursor import Cursor, Cut, Mismatch, Place, TextCall
 from toolmend.repair.dialects.templates import NeedMore, markers
 from toolmend.repair.text.quoting import Quoting
-from toolmend.wire import loads
 
 CUT = "the reply ends inside the call"
 MALFORMED = "its markup is malformed"
+QUOTED = "it is quoted"
+IN_SENTENCE = "it is part of a sentence"
 
 _BLANKS = re.compile(r"[ \t\r]*")
-_BLOCK_GAP = re.compile(r"\n[ \t\r]*\n|\n(?: {4}|\t)")
+_BLOCK_GAP = re.compile(r"\n[ \t\r]*+\n|\n(?: {4}|\t)")
 _SEPARATORS = markers(";", ",")
-# A call that is the subject of a sentence is being talked about.
-_PREDICATE = re.compile(r" (?:is|are|was|would|will|means|tells|shows|represents) ")
-_PREDICATE_LENGTH = 12
+_TERMINATOR = markers(";$blanks$ahead\n", ";$end")
 _SHORTEST_CUT_MARKER = 3
 
 
-@dataclass
-class Run:
+class Refusal(NamedTuple):
+    """Call markup that went out as prose."""
+
+    reason: str
+    calls: list[TextCall]  # those of it that a later call might depend on
+    lead: str = ""  # the prose just before it
+    doubt: bool = False  # it was probably meant
+
+
+class Run(NamedTuple):
     end: int
-    calls: list[TextCall] = field(default_factory=list)
-    refusal: str | None = None  # why what looks like a call to an offered tool is text
+    calls: list[TextCall] = []  # noqa: RUF012
+    refusal: Refusal | None = None
 
 
-def read_run(cursor: Cursor, start: int, place: Place, quoting: Quoting) -> Run:
-    cursor.at, cursor.attempt = start, None
-    cursor.quoted = bool(quoting.inline or quoting.quoted_line)
+def read_run(cursor: Cursor, start: int, place: Place, quoting: Quoting, barred: str) -> Run:
+    """`barred` says why no call can stand in this part of the reply, if none can."""
+    cursor.quoted = bool(barred or quoting.inline or quoting.html or quoting.quoted_line)
     try:
-        calls = cursor.calls(place)
-        weak = calls[0].weak
-        _close(cursor, calls)
-        while more := _adjacent(cursor, weak):
-            calls += more
-            _close(cursor, calls)
+        calls = _read(cursor, start, place)
+        if cursor.quoted and not barred and not _quote_closes(cursor, start, quoting):
+            cursor.quoted = False
+            calls = _read(cursor, start, place)
     except (Cut, Mismatch) as failure:
-        return _failed(cursor, start, quoting, cut=isinstance(failure, Cut))
+        return _failed(cursor, start, place, quoting, cut=isinstance(failure, Cut))
     end = cursor.at
-    if refusal := _refusal(cursor, calls, quoting):
-        cursor.at = end
-        if cursor.quoted or quoting.mid_sentence:
-            _skip_tokens(cursor)
-        return Run(cursor.at, refusal=refusal if any(call.tool for call in calls) else None)
-    if not calls[-1].insists:
-        calls[-1].insists = _ends_reply(cursor, end)
+    if not (reason := barred or _why_text(cursor, calls, quoting)):
+        return Run(end, calls)
+    cursor.at = end
+    if not barred and (cursor.quoted or quoting.mid_sentence):
+        _skip_tokens(cursor)
+    named = any(call.tool for call in calls)
+    return Run(cursor.at, refusal=Refusal(reason, calls, quoting.recent) if named else None)
+
+
+def share_out(calls: list[TextCall], text: str, start: int) -> list[TextCall]:
+    """Give each call its share of the text from `start` on, frames and gaps included."""
     for call in calls:
-        call.written, start = cursor.text[start : call.end], call.end
-    return Run(end, calls)
+        call.written, start = text[start : call.end], call.end
+    return calls
+
+
+def _read(cursor: Cursor, start: int, place: Place) -> list[TextCall]:
+    cursor.begin(start)
+    calls = cursor.calls(place)
+    _close(cursor, calls)
+    while more := _adjacent(cursor, calls[0].weak):
+        calls += more
+        _close(cursor, calls)
+    if calls[0].weak and cursor.take(_TERMINATOR):
+        calls[-1].end = cursor.at
+    return calls
 
 
 def _close(cursor: Cursor, calls: list[TextCall]) -> None:
+    calls[-1].sealed = cursor.sealed
     while cursor.take(cursor.known.stray_closers):
-        pass
+        calls[-1].sealed = True
     calls[-1].end = cursor.at
 
 
@@ -92,19 +114,28 @@ def _adjacent(cursor: Cursor, weak: bool) -> list[TextCall]:
     return []
 
 
-def _refusal(cursor: Cursor, calls: list[TextCall], quoting: Quoting) -> str | None:
-    end = cursor.at
+def _quote_closes(cursor: Cursor, start: int, quoting: Quoting) -> bool:
+    """Whether the quoting that is open before the run has its end after it."""
+    text = cursor.text
+    if quoting.quoted_line or (quoting.inline and text[start - 1] in "`\"'“„«「『"):
+        return True
+    line_end = -1 if quoting.html else text.find("\n", cursor.at)
+    closer = quoting.html or quoting.inline
+    if text.find(closer, cursor.at, len(text) if line_end < 0 else line_end) >= 0:
+        return True
+    if line_end < 0 and not cursor.final:
+        raise NeedMore
+    return False
+
+
+def _why_text(cursor: Cursor, calls: list[TextCall], quoting: Quoting) -> str | None:
     if cursor.quoted:
-        return "it is quoted"
-    if not calls[0].weak:
-        return "it stands in mid-sentence" if _in_sentence(cursor, end, quoting) else None
-    if quoting.in_data and (calls[0].opener or calls[0].body)[0] in "{[":
+        return QUOTED
+    if calls[0].weak and cursor.tools.offer.wants_json:
+        return "it has no markers, and the client asked for JSON"
+    if calls[0].weak and quoting.in_data and (calls[0].opener or calls[0].body)[0] in "{[":
         return "it is part of other data"
-    if not _ends_reply(cursor, end):
-        return "it has no markers and does not end the reply"
-    if not all(c.tool and conform(c.arguments, loads(c.arguments), c.tool) for c in calls):
-        return "it has no markers and does not fit its tool"
-    return None
+    return IN_SENTENCE if _in_sentence(cursor, cursor.at, quoting) else None
 
 
 def text_follows(cursor: Cursor, position: int) -> int | None:
@@ -124,32 +155,23 @@ def text_follows(cursor: Cursor, position: int) -> int | None:
 
 
 def _in_sentence(cursor: Cursor, end: int, quoting: Quoting) -> bool:
-    position = text_follows(cursor, end)
-    if position is None:
-        return False
-    if not cursor.final and len(cursor.text) - end < _PREDICATE_LENGTH:
-        raise NeedMore
-    return quoting.mid_sentence or bool(_PREDICATE.match(cursor.text, end))
+    return quoting.mid_sentence and text_follows(cursor, end) is not None
 
 
-def _ends_reply(cursor: Cursor, end: int) -> bool:
-    cursor.at = end
-    _skip_tokens(cursor)
-    if not cursor.peek() or cursor.sees(cursor.known.results):
-        return True
-    position = skip_space(cursor.text, cursor.at)
-    long_enough = len(cursor.text) - position >= _SHORTEST_CUT_MARKER
-    return long_enough and cursor.known.results.cut_at(cursor.text, position)
-
-
-def _failed(cursor: Cursor, start: int, quoting: Quoting, *, cut: bool) -> Run:
+def _failed(cursor: Cursor, start: int, place: Place, quoting: Quoting, *, cut: bool) -> Run:
     attempt, reached = cursor.attempt, max(cursor.at, start + 1)
     if not attempt and not quoting.mid_sentence and _ends_in_opener(cursor, start, reached):
         attempt, cut = TextCall("", "", None, "{}", "", "", start, weak=False), True
     # "Write <tool_call>{ and go on" is a sentence about calls.
     in_prose = quoting.mid_sentence and cursor.text[start - 1].isspace()
     on_one_line = in_prose and "\n" not in cursor.text[start:reached]
-    if cursor.quoted or not attempt or (not cut and (attempt.weak or on_one_line)):
+    if cursor.quoted or not attempt or (attempt.weak and cursor.tools.offer.wants_json):
+        return Run(reached)
+    attempt.problem = CUT if cut else MALFORMED
+    if not cut and attempt.weak:
+        refusal = Refusal(MALFORMED, [attempt], quoting.recent, doubt=place is Place.ANSWER)
+        return Run(reached, refusal=refusal if attempt.tool else None)
+    if not cut and on_one_line:
         return Run(reached)
     end = len(cursor.text)
     if not cut and cursor.attempt_closers:
@@ -158,11 +180,10 @@ def _failed(cursor: Cursor, start: int, quoting: Quoting, *, cut: bool) -> Run:
     elif not cursor.final:
         raise NeedMore
     if not cut and _in_sentence(cursor, end, quoting):
-        return Run(end)
-    attempt.problem = CUT if cut else MALFORMED
-    attempt.written = attempt.body = cursor.text[start:end]
-    attempt.opener = ""
-    attempt.insists &= not in_prose
+        refusal = Refusal(IN_SENTENCE, [attempt], quoting.recent)
+        return Run(end, refusal=refusal if attempt.tool else None)
+    attempt.opener, attempt.body, attempt.end = "", cursor.text[start:end], end
+    attempt.insists &= not in_prose or bool(attempt.tool and not cut)
     return Run(end, [attempt])
 
 

@@ -3,107 +3,179 @@
 - Prose streams at once. A possible call is held back, and released unchanged if it is none.
 - From the first call on, everything is held: if the reply is cut, it goes out as it was written.
 - A reasoning block before any visible text moves to the reasoning. A closer with no opener is
-  removed and cancels the calls before it. Unquoted message tokens are removed.
-- Nothing after an invented result is a call.
+  removed and cancels the calls before it. Message tokens are removed unless they are mentioned.
+- Nothing after an invented result or user turn is a call.
 - Cost: one regex search for a piece of prose. Held text is read again only once it has grown by a
-  fixed share, so the total is linear however the text is cut.
+  fixed share, so the total is linear however the text is cut. After MAX_MARKERS, the rest is prose.
 """
 
 import re
+from collections.abc import Callable
+from enum import Enum, auto
 
 from toolmend.jsontext.spans import skip_space
 from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.repair.dialects.cursor import Cursor, Place, TextCall
+from toolmend.repair.dialects.cursor import Cursor, Place, TextCall, TooMuchMarkup
 from toolmend.repair.dialects.marks import Mark, Reasoning
 from toolmend.repair.dialects.registry import registry
 from toolmend.repair.dialects.templates import NeedMore
-from toolmend.repair.text.mentions import closer_is_mention, ends_block, token_is_mention
+from toolmend.repair.text import mentions
 from toolmend.repair.text.quoting import Quoting
-from toolmend.repair.text.runs import read_run
+from toolmend.repair.text.repeats import MAX_EQUAL, is_loop
+from toolmend.repair.text.runs import Refusal, read_run, share_out
 
+MAX_MARKERS = 2048
 _CONTEXT = 2  # characters kept from before the undecided text
-_ALWAYS_RETRY_BELOW = 64
 _NAME = re.compile(r"[\w.-]{1,128}")
-_MAX_REFUSALS = 8
+_MAX_REFUSALS = 64
+
+
+class State(Enum):
+    """What the scanner is reading."""
+
+    START = auto()  # nothing has come yet
+    OPENING = auto()  # the start of the answer or of a message
+    PROSE = auto()
+    FENCE = auto()  # a code fence, in which only its end and the markers of reasoning matter
+    REASONING = auto()
+    PRESUMED = auto()  # reasoning that the prompt is thought to have opened
+    VERBATIM = auto()  # everything is prose from here on, after a fault or past a limit
+
+
+class Said(Enum):
+    """What the visible text so far amounts to."""
+
+    NOTHING = auto()
+    REASONING = auto()  # a closer with no opener showed that it was reasoning
+    ANSWER = auto()
+
+
+class Section(Enum):
+    """The part of the reply. The value says why call markup in it is text."""
+
+    ANSWER = ""
+    TEXT_MESSAGE = "it is in a text message"
+    INVENTED = "it follows an invented result or user turn"
+
+
+class Opener(Enum):
+    """A reasoning opener that stayed in the text, and so pairs with the next closer."""
+
+    NONE = auto()
+    QUOTED = auto()
+    LATE = auto()
 
 
 class Scanner:
-    def __init__(self, tools: Toolbox, model: str) -> None:
+    def __init__(self, tools: Toolbox, model: str, *, opens_in_reasoning: bool = False) -> None:
+        self.state, self.said = State.START, Said.NOTHING
+        self.lead = ""  # the answer's prose before the first held call
         self.held: list[str | TextCall] = []
-        self.refusals: list[str] = []
+        self.invented_at: int | None = None  # where in `held` the model began to play the tool
+        self.refusals: list[Refusal] = []
         self.removed: set[str] = set()  # the kinds of markup that were taken out
         self.last_reasoning: list[str] = []  # the last block, if calls may end it
-        self.spoken = False  # some visible text has come
         self.failure: Exception | None = None
+        self.undecided: list[TextCall] = []  # the calls so far of a run that has not ended
+        self.loop: list[TextCall] = []  # the latest calls, if they are one call over and over
         self._tools, self._model, self._registry = tools, model, registry()
+        self._section, self._opener = Section.ANSWER, Opener.NONE
+        self._block = self._registry.presumed if opens_in_reasoning else None
         self._search = self._registry.trigger.search
+        # The search that clears a piece as prose. It is None while anything is held or undecided.
+        self._clears: Callable[[str], re.Match[str] | None] | None = None
         self._quoting = Quoting()
         self._tail = "\n\n"
         self._pending: list[str] = []
-        self._size = self._retry_at = 0
-        self._opening = True  # at the start of the answer or of a message
-        self._unscanned = True
-        self._fenced = False  # `_search` looks only for what matters inside a code fence
-        self._flowing = False  # in plain prose, with nothing held or undecided
-        self._block: Reasoning | None = None
-        self._sealed = False  # in a message that holds no call
-        self._invented = self._called = False
-        self._after_reasoning = False  # what was said so far turned out to be reasoning
-        self._late_opener = self._quoted_opener = False  # a reasoning opener stayed in the text
-        self._at = self._text_until = 0  # positions in the text of the current scan
+        self._size = self._retry_at = self._markers = 0
+        self._at = self._text_until = self._before_block = 0
         self._text: list[str] = []
         self._reasoning: list[str] = []
 
     def feed(self, piece: str) -> tuple[str, str]:
         """The prose and the reasoning that can go out now."""
-        if self._flowing or (self._unscanned and not self._registry.answer_trigger.match(piece)):
+        if clears := self._clears:
             window = self._tail + piece
-            hit = self._search(window)
-            if not hit or (self._flowing and hit.lastindex and self._is_prose(window[hit.end() :])):
-                if not self._flowing:
-                    self._flowing = self.spoken = True
-                    self._opening = self._unscanned = False
+            hit = clears(window)
+            if not hit or (hit.lastindex and self._is_prose(window[hit.end() :])):
                 self._tail = window[-_CONTEXT:]
                 self._quoting.unread.append(piece)
                 return piece, ""
-        self._unscanned = False
+        elif not self._size and self.state is State.START and self._opens_as_prose(piece):
+            self.state, self.said, self._clears = State.PROSE, Said.ANSWER, self._search
+            return self.feed(piece)
         self._pending.append(piece)
         self._size += len(piece)
         return self._scan(final=False) if self._size >= self._retry_at else ("", "")
+
+    def finish(self) -> tuple[str, str]:
+        return self._scan(final=True) if self._pending else ("", "")
+
+    def prose(self) -> str:
+        """The visible text of the answer, without its calls."""
+        return self._quoting.everything()
+
+    @property
+    def met_markup(self) -> bool:
+        """Whether the prose may hold a trace of a call. Most answers have none of these signs."""
+        return self._markers > 0 or "<" in self.prose()
+
+    def presume_nothing(self) -> None:
+        """The server takes the reasoning out itself, so the text does not open in it."""
+        if self.state in (State.START, State.OPENING):
+            self._block = None
+
+    def stop_loop(self) -> None:
+        """End the reply at the last finished call. What was read of the next goes with it."""
+        text = self._tail + "".join(self._pending)
+        if self.undecided and self._pending:
+            finished = [call for call in self.undecided if call.arguments_read]
+            self._hold(share_out(finished, text, _CONTEXT))
+        self._pending, self._size = [], 0
+
+    def _opens_as_prose(self, piece: str) -> bool:
+        may_open = self._block or self._registry.answer_trigger.match(piece)
+        return not (may_open or self._search(self._tail + piece))
 
     def _is_prose(self, word: str) -> bool:
         """For the first word of a sentence, when the text ends in it."""
         return self._registry.is_plain_word(word) and not self._tools.has_prefix(word)
 
-    def finish(self) -> tuple[str, str]:
-        return self._scan(final=True) if self._pending else ("", "")
-
     def _scan(self, final: bool) -> tuple[str, str]:
         text = self._tail + "".join(self._pending)
         self._cursor = Cursor(text, final, self._registry, self._tools, self._model)
-        self._at = _CONTEXT
+        self._at, self.undecided = _CONTEXT, []
         try:
             while self._at < len(text):
-                if self.failure:
-                    self._say(len(text))
-                elif self._block:
-                    self._in_reasoning(self._block)
-                elif self._opening:
-                    self._at_opening()
-                else:
-                    self._in_prose()
+                _STEPS[self.state](self)
         except NeedMore:
-            pass
+            self.undecided = self._cursor.undecided(self._at)
         except Exception as error:  # a fault in a grammar must not cost the client its reply
-            self.failure = error
-            self._say(len(text))
+            self.failure = None if isinstance(error, TooMuchMarkup) else error
+            self._give_up()
+            self._verbatim()
+        if len(self.held) + len(self.undecided) > MAX_EQUAL and self._section is Section.ANSWER:
+            self._watch_for_loop()
         self._tail, rest = text[self._at - _CONTEXT : self._at], text[self._at :]
         self._pending, self._size = [rest] if rest else [], len(rest)
-        self._retry_at = _next_attempt(len(rest))
-        self._flowing = not (rest or self.held or self._opening or self._block)
+        committed = self.undecided and not (self.undecided[0].weak or self._quoting.mid_sentence)
+        self._retry_at = _next_attempt(len(rest), committed=bool(committed))
+        flows = self.state in (State.PROSE, State.FENCE, State.VERBATIM)
+        self._clears = self._search if flows and not (rest or self.held) else None
         prose, reasoning = "".join(self._text), "".join(self._reasoning)
         self._text, self._reasoning = [], []
         return prose, reasoning
+
+    def _watch_for_loop(self) -> None:
+        latest = [*self.held[-8 * MAX_EQUAL :], *self.undecided]
+        calls = [each for each in latest if isinstance(each, TextCall) and each.arguments_read]
+        self.loop = calls if is_loop([(each.name, each.arguments) for each in calls]) else []
+
+    def _give_up(self) -> None:
+        self.state, self._search = State.VERBATIM, re.compile(r"\A(?!)").match
+
+    def _verbatim(self) -> None:
+        self._say(len(self._cursor.text))
 
     def _say(self, end: int) -> None:
         """The text up to `end` is prose."""
@@ -112,51 +184,62 @@ class Scanner:
             self._quoting.unread.append(prose)
             (self.held or self._text).append(prose)
             if not prose.isspace():
-                self.spoken, self._after_reasoning = True, False
+                self.said = Said.ANSWER
 
-    def _skip(self, end: int, kind: str) -> None:
+    def _skip(self, end: int, kind: str, state: State = State.OPENING) -> None:
         """The text up to `end` is markup, and what follows it starts afresh."""
-        self._at = end
+        self._at, self.state, self._search = end, state, self._registry.trigger.search
         self.removed.add(kind)
         self._quoting.restart()
-        self._opening = True
+
+    def _hold(self, calls: list[TextCall]) -> None:
+        if not self.held:
+            self.lead = self._quoting.everything()
+        self.held += calls
+        self.state = State.PROSE
+        self._quoting.restart()
 
     def _at_opening(self) -> None:
         cursor = self._cursor
-        cursor.at = self._at
+        cursor.at, self.state = self._at, State.OPENING
         start = skip_space(cursor.text, self._at)
+        drops_blanks = self.removed and self.said is Said.NOTHING
         if not cursor.peek():
-            self._at = start if self.removed and not self.spoken else self._at
+            self._at = start if drops_blanks else self._at
             return self._say(start)
+        if self._block:
+            marks = self._registry.marks.at(cursor.text, start, cursor.final)
+            if not any(isinstance(mark, Reasoning) for (mark, _), _ in marks):
+                self.state = State.PRESUMED
+                return None
+            self._block = None
         blanks = cursor.text[self._at : start]
-        self._quoting.restart()
-        self._quoting.unread.append(blanks if "\n" in blanks or not self.removed else "")
-        fresh = not self.spoken or self._after_reasoning
-        if not self._examine(start, Place.ANSWER if fresh else Place.LINE):
+        self._quoting.restart(blanks if "\n" in blanks or not self.removed else "")
+        if not self._examine(start, Place.LINE if self.said is Said.ANSWER else Place.ANSWER):
             self._quoting.restart()
-            if self.removed and not self.spoken:
+            if drops_blanks:
                 self._at = start - len(blanks.rpartition("\n")[2]) if "\n" in blanks else start
-            self._opening = False
+            self.state = State.PROSE if self.state is State.OPENING else self.state
             self._say(max(self._text_until, start + 1))
         return None
 
+    def _in_fence(self) -> None:
+        hit = self._search(self._cursor.text, self._at)
+        self._say(hit.start() if hit else len(self._cursor.text))
+        if hit:
+            self.state, self._search = State.PROSE, self._registry.trigger.search
+
     def _in_prose(self) -> None:
         text = self._cursor.text
-        if self._fenced:
-            hit = self._search(text, self._at)
-            self._say(hit.start() if hit else len(text))
-            if not hit:
-                return None
-            self._fenced, self._search = False, self._registry.trigger.search
-        hit = self._search(text, self._at - _CONTEXT)
-        while hit and (start := hit.end() if hit.lastindex else hit.start()) < self._at:
-            hit = self._search(text, hit.start() + 1)
-        if not hit:
-            return self._say(len(text))
-        self._say(start)
-        if not self._examine(start, _place(text, start)):
-            self._say(max(self._text_until, start + 1))
-        return None
+        for hit in self._registry.trigger.finditer(text, self._at - _CONTEXT):
+            start = hit.end() if hit.lastindex else hit.start()
+            by_name = hit.lastindex and hit.lastindex % 2 == 0
+            if start >= self._at and (not by_name or self._may_be_tool(start)):
+                self._say(start)
+                if not self._examine(start, _place(text, start)):
+                    self._say(max(self._text_until, start + 1))
+                return
+        self._say(len(text))
 
     def _examine(self, start: int, place: Place) -> bool:
         """Take the calls or the marker that start here. If none do, set `_text_until`."""
@@ -165,25 +248,32 @@ class Scanner:
         by_name = place and self._may_be_tool(start)
         if not by_name and not self._registry.may_open(cursor.text, start, place):
             return False
+        if self._markers >= MAX_MARKERS:
+            self._give_up()
+            return False
         quoting.catch_up()
-        if not (quoting.fence or self._sealed or self._invented):
-            run = read_run(cursor, start, place, quoting)
+        if quoting.fence and cursor.text[start] not in "<[◂◁":
+            self._markers = self._markers or 1
+            self.state = State.FENCE
+            self._search = self._registry.fence_trigger(quoting.fence[0]).search
+            return False
+        taken = self._take(start, place)
+        # A marker's first character may end a piece by chance, and that must not count.
+        self._markers += taken or bool(self._registry.trigger.match(cursor.text, start))
+        return taken
+
+    def _take(self, start: int, place: Place) -> bool:
+        cursor = self._cursor
+        if not self._quoting.fence:
+            run = read_run(cursor, start, place, self._quoting, self._section.value)
             if run.calls:
-                run.calls[0].written = cursor.text[self._at : start] + run.calls[0].written
-                self.held += run.calls
-                self._called, self._opening = True, False
+                self._hold(share_out(run.calls, cursor.text, self._at))
                 self._at = run.end
-                quoting.restart()
                 return True
             self._text_until = run.end
             if run.refusal:
                 self._refuse(run.refusal)
                 return False
-        elif quoting.fence and cursor.text[start] not in "<[◂◁":
-            if quoting.fence[0] in "`~":
-                self._search = self._registry.fence_trigger(quoting.fence[0]).search
-                self._fenced = True
-            return False
         marks = self._registry.marks.at(cursor.text, start, cursor.final)
         return any(self._mark(mark, match) for (mark, needs), match in marks if needs <= place)
 
@@ -200,69 +290,85 @@ class Scanner:
         cursor, quoting = self._cursor, self._quoting
         if mark is Mark.REASONING_END:
             return self._lone_closer(match)
-        quoted = quoting.fence or quoting.inline or quoting.quoted_line
-        answers_call = self._called and mark in (Mark.RESULT, Mark.OBSERVATION)
-        if quoted or (not answers_call and token_is_mention(cursor, match, quoting)):
-            if isinstance(mark, Reasoning) and mark.prefilled:
-                self._quoted_opener |= bool(quoted)
-                self._late_opener |= not quoted
+        called, quoted = bool(self.held or self.refusals), quoting.quotes_marker
+        answers_call = called and mark in (Mark.RESULT, Mark.OBSERVATION)
+        if quoted or (not answers_call and mentions.is_mention(cursor, mark, match, quoting)):
+            if isinstance(mark, Reasoning) and mark.prefilled and self._opener is not Opener.LATE:
+                self._opener = Opener.QUOTED if quoted else Opener.LATE
             return False
         if isinstance(mark, Reasoning):
             return self._open_block(mark, match)
+        if mark in (Mark.RESULT, Mark.RESULT_TOKEN) or answers_call:
+            if self._section is not Section.INVENTED:
+                self._section, self.invented_at = Section.INVENTED, len(self.held)
+        elif mark is not Mark.OBSERVATION and self._section is not Section.INVENTED:
+            self._section = Section.TEXT_MESSAGE if mark is Mark.TEXT_MESSAGE else Section.ANSWER
         if mark in (Mark.RESULT, Mark.OBSERVATION):
-            self._invented |= mark is Mark.RESULT or self._called
             return False
-        self._sealed = mark is Mark.TEXT_MESSAGE
-        self._invented |= mark is Mark.RESULT_TOKEN
         self._skip(match.end(), "tokens")
         return True
 
     def _open_block(self, block: Reasoning, opener: re.Match[str]) -> bool:
         cursor = self._cursor
-        if self.spoken and not block.message:
-            self._late_opener |= block.prefilled
+        if self.said is not Said.NOTHING and not block.message:
+            self._opener = Opener.LATE if block.prefilled else self._opener
             return False
         if block.words and not any(block.closers.scan(cursor.text, opener.end(), cursor.final)):
             return False
-        self._block, self._sealed, self.last_reasoning = block, False, []
-        self._skip(opener.end(), "reasoning")
+        self._block, self.last_reasoning = block, []
+        self._section = self._section if self._section is Section.INVENTED else Section.ANSWER
+        self._skip(opener.end(), "reasoning", State.REASONING)
+        self._before_block = self._quoting.mark()
         return True
 
     def _lone_closer(self, closer: re.Match[str]) -> bool:
-        late, quoted = self._late_opener, self._quoted_opener
-        self._late_opener = self._quoted_opener = False
-        mention = closer_is_mention(self._cursor, closer, self._quoting, paired=late or quoted)
-        self._invented &= self._called or mention or late  # reasoning may speak of results
-        in_code = "`" in self._quoting.inline or (self._quoting.fence and quoted)
+        opener, quoting = self._opener, self._quoting
+        paired, late = opener is not Opener.NONE, opener is Opener.LATE
+        mention = mentions.closer_is_mention(self._cursor, closer, quoting, paired=paired)
+        self._opener = Opener.NONE
+        if not (mention or late or self.held or self.refusals):
+            self._section, self.invented_at = Section.ANSWER, None  # reasoning may speak of results
+        in_code = "`" in quoting.inline or (quoting.fence and opener is Opener.QUOTED)
         if not (mention and in_code) or late:
             self._cancel()
+        if late or not mention:
+            self.refusals = [each._replace(calls=[], doubt=False) for each in self.refusals]
         if mention or late:
             return False
-        self._after_reasoning = True
-        self._skip(closer.end(), "tokens")
+        self.said = Said.NOTHING if self.said is Said.NOTHING else Said.REASONING
+        self._skip(closer.end(), "tokens" if "reasoning" in self.removed else "closer")
+        quoting.forget(0)
         return True
 
     def _cancel(self) -> None:
         """The calls so far were drafts, so they go out as the text that they are."""
         if self.held:
-            self._refuse("it is a draft inside reasoning")
             self._text += [each if isinstance(each, str) else each.written for each in self.held]
-            self.held, self.spoken = [], True
+            drafts = [each for each in self.held if isinstance(each, TextCall)]
+            self.held, self.loop, self.said = [], [], Said.ANSWER
+            self._refuse(Refusal("it is a draft inside reasoning", drafts))
 
-    def _refuse(self, reason: str) -> None:
-        self._called = True
+    def _refuse(self, refusal: Refusal) -> None:
         if len(self.refusals) < _MAX_REFUSALS:
-            self.refusals.append(reason)
+            self.refusals.append(refusal._replace(calls=[]) if self.held else refusal)
 
-    def _in_reasoning(self, block: Reasoning) -> None:
-        cursor = self._cursor
-        hit = block.closers.trigger.search(cursor.text, self._at)
+    def _in_reasoning(self) -> None:
+        cursor, block, presumed = self._cursor, self._block, self.state is State.PRESUMED
+        assert block
+        spent = self._markers >= MAX_MARKERS
+        hit = None if spent and presumed else block.closers.trigger.search(cursor.text, self._at)
         self._think(block, hit.start() if hit else len(cursor.text))
-        closer = hit and block.closers.first(cursor.text, self._at, cursor.final)
-        if closer and ends_block(cursor, closer, block, self._quoting):
+        if not hit:
+            return
+        closer = block.closers.first(cursor.text, self._at, cursor.final)
+        if closer and (
+            spent or mentions.ends_block(cursor, closer, block, self._quoting, presumed=presumed)
+        ):
             self._block = None
-            self._skip(closer.end(), "reasoning")
-        elif hit:
+            self._skip(closer.end(), "closer" if presumed else "reasoning")
+            self._quoting.forget(self._before_block)
+        else:
+            self._markers += bool(closer)
             self._think(block, self._at + 1)
 
     def _think(self, block: Reasoning, end: int) -> None:
@@ -273,6 +379,17 @@ class Scanner:
             self.last_reasoning.append(thought)
 
 
+_STEPS: dict[State, Callable[[Scanner], None]] = {
+    State.START: Scanner._at_opening,
+    State.OPENING: Scanner._at_opening,
+    State.PROSE: Scanner._in_prose,
+    State.FENCE: Scanner._in_fence,
+    State.REASONING: Scanner._in_reasoning,
+    State.PRESUMED: Scanner._in_reasoning,
+    State.VERBATIM: Scanner._verbatim,
+}
+
+
 def _place(text: str, start: int) -> Place:
     before = text[start - _CONTEXT : start]
     if before[-1] == "\n":
@@ -280,8 +397,8 @@ def _place(text: str, start: int) -> Place:
     return Place.SENTENCE if before.removesuffix(" ")[-1] in ".!?" else Place.ANYWHERE
 
 
-def _next_attempt(held: int) -> int:
+def _next_attempt(held: int, *, committed: bool) -> int:
     """How long the undecided text must grow before it is worth reading again."""
-    if held < _ALWAYS_RETRY_BELOW:
-        return 0
-    return held + held // 4 if held < 1024 else held * 2
+    if committed or held >= 1024:  # a call is held to the end anyway
+        return max(held * 2, 1024)
+    return 0 if held < 64 else held + held // 4

@@ -1,0 +1,68 @@
+"""Traces of calls that no grammar read: a damaged opener, an unknown name, a fenced call.
+
+- A trace is a line that has a sign of call markup and does not read as a sentence.
+- Beside a call with no markers, a line that is merely shaped like a call is a trace too.
+- Cost: one regex search. Past _MAX_SIGNS signs, the text counts as one trace.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolmend.repair.calls.toolbox import Toolbox
+
+# The tags and tokens of any model's calls, and the key that holds the arguments in JSON.
+MARKER = (
+    r"[<◂](?!/?tool_(?:res|out))[^<>\s\"'(]{0,24}?"
+    r"(?i:tool|function|invoke|param|arg_|call|action|python_|dsml|\|sep\||\|message\|)"
+    r"|\[/?(?:TOOL_(?!RES)|ARGS|Calling tool|Tool call)|✿[FA]"
+)
+ENVELOPE = r"(?:arguments|parameters|args|action_input|tool_input)"
+_SIGN = re.compile(rf"{MARKER}|\"{ENVELOPE}\" ?:|'{ENVELOPE}' ?:")
+_SHAPE = re.compile(
+    rf"{_SIGN.pattern}|\((?<=\w\()(?:\s{{0,16}}[\w\\]{{1,64}}+ ?=|\)[\],]|[\"'\d])|\[[\w.]{{1,128}}+\("
+    r"|\{ ?[\"']|\{(?<=\w\{)|</\w|\n(?:Action|tool_name|Action Input):|>>>\w"
+)
+_NAME = re.compile(r"\w[\w.-]{0,127}+")
+_SENTENCE_END = re.compile(r"[.!?:。！？：]\Z|(?:[^\W\d_]{1,32}+,? ){2}[^\W\d_]{1,32}+\Z")
+_LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
+_MAX_SIGNS = 256
+_REACH = 256
+
+
+class Trace(NamedTuple):
+    start: int
+    text: str  # its line, and some of what follows
+    quoted: bool
+
+    @property
+    def is_lone_tag(self) -> bool:
+        return bool(_LONE_TAG.fullmatch(self.text))
+
+    @property
+    def defines(self) -> bool:
+        """Whether it is a tool's definition, which is never a call."""
+        return '"properties"' in self.text or '"description"' in self.text.partition('"arg')[0]
+
+    def names(self, tools: Toolbox) -> set[str]:
+        """The allowed tools that it names."""
+        words = (each.removeprefix("functions.") for each in _NAME.findall(self.text))
+        return {each for each in words if tools.has(each)}
+
+
+def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
+    search, position, fences, counted = (_SHAPE if weak else _SIGN).search, 0, 0, 0
+    for _ in range(_MAX_SIGNS):
+        if not (sign := search(prose, position)):
+            return
+        start = prose.rfind("\n", 0, sign.start() + 1) + 1
+        end = prose.find("\n", sign.end())
+        position = len(prose) if end < 0 else end
+        fences += prose.count("```", counted, start) + prose.count("\n~~~", counted, start)
+        counted, line = start, prose[start:position]
+        in_code = prose.count("`", start, sign.start()) % 2 == 1
+        quoted = fences % 2 == 1 or line.startswith(("    ", "\t", "> "))
+        if quoted or not (in_code or _SENTENCE_END.search(line.rstrip()[-100:])):
+            near = prose[max(start, sign.start() - _REACH) : sign.end() + _REACH]
+            yield Trace(start, near.partition("\n```\n")[0] if quoted else near, quoted)
+    yield Trace(position, prose[-4 * _REACH :], quoted=False)
