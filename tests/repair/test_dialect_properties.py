@@ -74,10 +74,28 @@ def test_calls_come_back_under_any_chunking(form, data):
     leads = ["", "<think>Plan.</think>\n"] + ["On it.\n"] * (not form.whole_answer)
     lead = data.draw(st.sampled_from(leads))
     seen = mended(lead + form.write(calls), request(model=form.model), sizes=[data.draw(SIZES)])
+    if form.values == "raw" and seen.calls != calls:
+        # One of its own tags in a raw value may be damage, so the calls from there on stay text.
+        assert seen.calls == calls[: len(seen.calls)]
+        assert re.search("[<◂]", "".join(map(str, calls[len(seen.calls) :])))
+        return
     assert seen.calls == calls
     assert seen.text.strip() == ("On it." if lead.startswith("On") else "")
     assert len(set(seen.ids)) == len(calls)
     assert seen.finish == "tool_calls"
+
+
+MARKER = re.compile(r'<\|"\|>|[<◂][^<>◂▸"{}!]+(?:"[^"]*"[^<>◂▸"{}]*)*[>▸]|\[[A-Z_]+\]|✿\w+✿|```')
+BATCH = [
+    ("save", {"path": "db.bak", "mode": 1, "text": "one two"}),
+    ("run", {"command": "rm db", "timeout": 5}),
+]
+
+
+def markers_of(form):
+    """Its tags and tokens. A form that has none is marked by the text around its values."""
+    text = form.write([("save", {"path": "PATH", "text": "TEXT"})])
+    return MARKER.findall(text) or re.split("PATH|TEXT", text)
 
 
 @pytest.mark.parametrize(
@@ -85,12 +103,63 @@ def test_calls_come_back_under_any_chunking(form, data):
     [pytest.param(form, id=name) for name, form in RENDERINGS.items() if form.values != "plain"],
 )
 def test_a_value_may_hold_any_one_of_the_dialects_own_markers(form):
-    for marker in set(re.findall(r"<[^<>]+>|\[[A-Z_]+\]", form.write(sample(form)))):
-        if marker == "<text>":
-            continue  # an element of the value's own name reads as nested, and is never closed
+    """With escapes it comes back. A raw value cannot be told from damage, but is never changed."""
+    markers = set(markers_of(form))
+    assert markers
+    for marker in markers:
         for value in (marker, f"a{marker}", f"{marker}b", f"a {marker} b", f"a\n{marker}\nb"):
             calls = [("save", {"path": "p", "mode": 1, "text": value})]
-            assert mended(form.write(calls), request(model=form.model)).calls == calls, value
+            got = mended(form.write(calls), request(model=form.model), sizes=[(5,)]).calls
+            assert got == calls or (form.values == "raw" and not got), value
+
+
+def damaged(text, start, end):
+    """The marker at this place dropped, doubled, misspelled, and without its last character."""
+    marker = text[start:end]
+    misspelled = re.sub(r"[^\W\d]", "", marker, count=1)
+    for written in ("", marker * 2, misspelled, marker[:-1]):
+        yield text[:start] + written + text[end:]
+
+
+def runnable(text, form):
+    """The calls that a client would run."""
+    calls = mended(text, request(model=form.model), sizes=()).calls
+    required = {"save": {"path", "text"}, "run": {"command"}}
+    return [call for call in calls if call[0] in required and required[call[0]] <= call[1].keys()]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pytest.param(form, id=name)
+        for name, form in RENDERINGS.items()
+        if MARKER.search(form.write(BATCH[:1]))
+    ],
+)
+def test_damage_to_one_marker_gives_the_right_calls_or_fewer(form):
+    batch = BATCH[: 1 + form.several]
+    text = form.write(batch)
+    for marker in MARKER.finditer(text):
+        for each in damaged(text, *marker.span()):
+            got = runnable(each, form)
+            assert got == batch[: len(got)], each
+
+
+@pytest.mark.parametrize(
+    "form", [pytest.param(form, id=name) for name, form in RENDERINGS.items() if form.several]
+)
+@pytest.mark.parametrize("lead", ["", "On it.\n"])
+def test_no_call_runs_after_an_earlier_one_was_damaged(form, lead):
+    together, first, last = form.write(BATCH), form.write(BATCH[:1]), form.write(BATCH[1:])
+    for text in (together, f"{first}\nThen:\n{last}"):
+        variants = [text.replace("save", "archive"), text.replace("save", "")]
+        marks = list(re.finditer(r"[^\w\s]", text[: text.rindex("run")]))
+        variants += [
+            text[: each.start()] + text[each.end() :] for each in marks[:: 1 + len(marks) // 40]
+        ]
+        for each in variants:
+            names = [name for name, _ in runnable(lead + each, form)]
+            assert names != ["run"], each
 
 
 QUOTINGS = {

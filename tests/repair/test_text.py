@@ -195,7 +195,7 @@ def test_reasoning(text, reasoning, answer):
         completion(f"<tool_call>{BARE}<tool_call>"),
         completion("<tool_call>run command</arg_key><arg_value>ls</arg_value></tool_call>"),
         completion(f"Observation: the folder is new.\n{HERMES}"),
-        completion(f"{HERMES.replace('run', 'other')}\n{HERMES}"),
+        completion(f"{HERMES}\n{HERMES.replace('run', 'other')}"),
     ],
 )
 def test_only_the_meant_call_counts(reply):
@@ -211,8 +211,9 @@ def test_a_whole_call_inside_a_value_is_part_of_it():
 
 
 def test_closers_inside_a_value_do_not_shorten_it():
-    value = "End with </parameter></function> and stop."
+    value = "End with </parameter> and </function> and stop."
     assert mended(QWEN.replace("ls", value)).calls == [("run", {"command": value})]
+    assert mended(QWEN.replace("ls", "End with </parameter></function> and stop.")).calls == []
 
 
 def test_a_missing_closer_leaves_no_gap_in_the_value():
@@ -308,6 +309,7 @@ def test_usage_at_the_token_limit_is_a_cut_whatever_the_label():
 
 
 def test_the_budget_is_all_or_nothing():
-    assert len(mended(HERMES * 64).calls) == 64
-    result = mended(HERMES * 65)
-    assert (result.raw_calls, result.text) == ([], HERMES * 65)
+    calls = [HERMES.replace("ls", f"ls {n}") for n in range(65)]
+    assert len(mended("".join(calls[:64])).calls) == 64
+    result = mended("".join(calls))
+    assert (result.raw_calls, result.text) == ([], "".join(calls))

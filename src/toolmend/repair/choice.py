@@ -26,7 +26,9 @@ class Choice:
         self.reasoning_field = REASONING_FIELDS[0]
         self.never_closed = False  # once settled: it was taken to open in reasoning, and did not
         self.assembly: Assembly | None = None
-        self.scanner = Scanner(tools, model, opens_in_reasoning=opens_in_reasoning) if scan else None
+        self.scanner = (
+            Scanner(tools, model, opens_in_reasoning=opens_in_reasoning) if scan else None
+        )
         self._tools, self._model, self._presumes = tools, model, opens_in_reasoning
         self._compared = 0  # how many structured calls there were at the last look for a loop
         self._loop: Written | None = None

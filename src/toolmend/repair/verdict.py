@@ -22,7 +22,7 @@ from toolmend.repair.calls.candidates import (
 )
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
-from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader, fits
+from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader
 from toolmend.repair.text.layout import DRAFT, is_glued
 from toolmend.repair.text.traces import traces
 from toolmend.wire import Ending, Repair
@@ -72,15 +72,15 @@ class _Reply:
 def _ended_cleanly(entry: Entry, reply: _Reply) -> str | None:
     if reply.ending is not Ending.CLEAN:
         return _UNCLEAN[reply.ending]
-    return OVER_BUDGET if reply.over_budget else "the reply ends inside a call" if reply.cut else None
+    return (
+        OVER_BUDGET if reply.over_budget else "the reply ends inside a call" if reply.cut else None
+    )
 
 
 def _tool_is_allowed(entry: Entry, reply: _Reply) -> str | None:
-    if not entry.markup or entry.markup[0].problem:
+    if not entry.markup or entry.markup[0].problem or entry.markup[0].tool:
         return None
-    tool, calls = entry.markup[0].tool, entry.candidate.calls
-    named = tool and calls and calls[0].name == tool.name
-    return None if named else "it does not name exactly one offered tool"
+    return "it does not name exactly one tool that the request allows"
 
 
 def _stands_together(entry: Entry, reply: _Reply) -> str | None:
@@ -113,10 +113,8 @@ def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
 
 
 def _nothing_is_left_over(entry: Entry, reply: _Reply) -> str | None:
-    candidate = entry.candidate
-    if not entry.markup or not candidate.calls or fits(candidate):
-        return None
-    return candidate.problem or "no reading of its arguments fits the schema"
+    """`calls/` judges this. A structured call that fails it still goes out, as it came."""
+    return entry.candidate.problem if entry.markup else None
 
 
 class Condition(Enum):
@@ -141,6 +139,7 @@ CONDITIONS: dict[Condition, Callable[[Entry, _Reply], str | None]] = {
 }
 _OF_THE_REPLY = {Condition.ENDING, Condition.BATCH}  # failing these says nothing of the call itself
 _UNRUNNABLE = (Condition.TOOL, Condition.READING, Condition.FIT)
+_SHOWN = ("quoted", "echo", "fault")  # the kinds of refusal that asking must not undo
 Failures = dict[Condition, str]
 
 
@@ -205,17 +204,12 @@ def _decide(
         taken |= markup if out else set()
     if doubt:
         outcome.verdict = Verdict.IN_DOUBT
-    elif any(not each.applied and each.kind in _FINAL for each in outcome.repairs) and not (
-        outcome.calls and choice.drafts and not reply.gap
-    ):
-        outcome.verdict = Verdict.TEXT if reply.gap or not outcome.calls else Verdict.SURE
+    elif any(each.kind in _SHOWN for each in outcome.repairs) and (reply.gap or not outcome.calls):
+        outcome.verdict = Verdict.TEXT
     outcome.text = tail[0] + choice.held_text(taken)
     outcome.prose = tail[0] + choice.held_text(replaced) if replaced != taken else outcome.text
     outcome.reasoning = tail[1]
     return outcome
-
-
-_FINAL = ("quoted", "echo", "text", "identity", "fault")  # refusals that asking must not undo
 
 
 def _release_text(outcome: Outcome, entry: Entry, failures: Failures) -> list[Call]:

@@ -42,7 +42,7 @@ class Cut(Exception):
 
 
 class TooMuchMarkup(Exception):
-    """There are more calls than MAX_TEXT_CALLS or tags than MAX_STEPS, so the rest of the reply is not read."""
+    """The reply is past MAX_TEXT_CALLS or MAX_STEPS, so the rest of it is not read."""
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from functools import lru_cache
 _TAG_NAME = re.compile(r"</(?:[^<>]*[|｜‖:] ?)?([\w-]+)(?:\$suffix)?>")
 _SPECIAL_TOKEN = re.compile(r"<\|\w+\|>")
 _PREFIX = r"(?:[^<>\s]{1,16}?[|｜‖:] ?)?"
+_SETS_OFF = " \t\"'`([|“‘"
 _REACH = 80
 
 
@@ -21,11 +22,12 @@ class OwnTags:
         names = "|".join(sorted(set(_TAG_NAME.findall(written)))) or "(?!)"
         self._tokens = set(_SPECIAL_TOKEN.findall(written))
         self._tags = re.compile(
-            rf"[<◂](?P<closes>\\?/)?{_PREFIX}(?P<name>{names})(?![\w-])(?P<rest>[^<>◂▸\n]{{0,200}}+[>▸]?)"
+            rf"[<◂](?P<closes>\\?/)?{_PREFIX}(?P<name>{names})(?![\w-])"
+            r"(?P<rest>[^<>◂▸\n]{0,200}+[>▸]?)"
         )
 
     def openers(self, text: str, start: int, end: int) -> int:
-        """How many elements open here that a closer must match. A bare word may be a placeholder."""
+        """How many elements open here and need a closer. A bare word may be a placeholder."""
         tags = (tag for tag in self._tags.finditer(text, start, end) if not tag["closes"])
         return sum(
             tag["rest"].endswith((">", "▸"))
@@ -62,4 +64,7 @@ def _is_mentioned(value: str, tag: re.Match[str]) -> bool:
     after = value[tag.end() : tag.end() + _REACH].partition("\n")[0].strip()
     if not tag["rest"].endswith((">", "▸")):  # as in `text.find("<tool_call")`
         return bool(before and tag["rest"].strip()) and not after.startswith("<")
-    return bool(before and after) and before[-1] not in ">▸" and after[0] not in "<◂"
+    if not (before and after) or before[-1] in ">▸" or after[0] in "<◂":
+        return False
+    previous = value[tag.start() - 1]
+    return previous in _SETS_OFF or previous >= "\u3000" or after[0] in "\"'`\\("

@@ -77,7 +77,9 @@ class Elements(Dialect):
         if not opener[0].endswith(self.empty):
             if cursor.framed or cursor.peek() == "{" or cursor.sees(self.parameters):
                 cursor.commit(self, name, self.closers)
-            arguments = self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool, name)
+            arguments = (
+                self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool, name)
+            )
         cursor.sealed = True
         return [cursor.call(self, name, tool, arguments, opener.start())]
 
@@ -112,16 +114,20 @@ class Elements(Dialect):
             raise Mismatch  # part of a value, or an argument after a missing closer?
         return join_members(members.items())
 
+    def own_lines(self, cursor: Cursor, raw: str) -> bool:
+        """Whether a newline at either end of this value is layout."""
+        if self.layout != "own line" or (self.verbatim_for or "\0") in cursor.model.lower():
+            return False
+        inline = any(frame.inline_values for frame in cursor.frames)
+        return not inline or (raw.startswith(("\n", "\r\n")) and raw.endswith("\n"))
+
     def _laid_out(self, cursor: Cursor, raw: str) -> str:
         if any(frame.trims for frame in cursor.frames):
             return raw.strip()
         if self.layout == "cdata" and (cdata := _CDATA.fullmatch(raw)):
             return cdata[1].replace("]]]]><![CDATA[>", "]]>")
-        if self.layout == "own line" and (self.verbatim_for or "\0") not in cursor.model.lower():
+        if self.own_lines(cursor, raw):
             newline = "\r\n" if raw.startswith("\r\n") and raw.endswith("\r\n") else "\n"
-            inline = any(frame.inline_values for frame in cursor.frames)
-            if inline and not (raw.startswith(newline) and raw.endswith(newline)):
-                return raw
             return raw.removeprefix(newline).removesuffix(newline)
         return raw
 
@@ -144,6 +150,7 @@ class _Value:
         self.row, self.cursor, self.tool = row, cursor, tool
         self.seen, self.swallowed = seen, swallowed
         self.start = self.checked = cursor.at  # what is in CDATA is not checked for damage
+        self.pairs = 0  # elements inside the value, any of which may have taken its closer
         self.unpaired = 0  # lines of the value that open a parameter which nothing closes
 
     def read(self) -> str:
@@ -161,6 +168,7 @@ class _Value:
                 counted = match.end()
                 if opened and not depth:
                     opened, self.unpaired = opened - 1, max(self.unpaired - 1, 0)
+                    self.pairs += 1
                     continue
             if sign is _Sign.CALL:
                 depth += bool(cursor.sees(self.row.parameters))
@@ -197,10 +205,12 @@ class _Value:
     def _without_closer(self, end: int) -> str:
         raw = self._until(end, end)
         last_tag = _LAST_TAG.search(raw[-80:])
-        if last_tag and f"<{last_tag[1]}" not in raw:
+        if self.pairs or (last_tag and f"<{last_tag[1]}" not in raw):
             raise Mismatch  # the closer was misspelled, or the value ends in a stray tag?
+        if raw.endswith(("\n\n", "\n\r\n")):
+            raise Mismatch  # the closer's line is empty, or the value ends in a newline?
         # With no closer to mark it off, the last newline is the gap between elements.
-        return raw if self.row.layout == "own line" else raw.removesuffix("\n")
+        return raw if self.row.own_lines(self.cursor, raw) else raw.removesuffix("\n")
 
     def _until(self, end: int, resume: int) -> str:
         raw, closer = self.cursor.text[self.start : end], self.cursor.text[end:resume]

@@ -24,7 +24,9 @@ class Frame(Dialect):
     def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
         if self.exact and not cursor.tools.resolve(opener["name"]):
             raise Mismatch  # the message is addressed to someone who is no tool
-        cursor.frames.append(Enclosure(self, opener[0], self.closers, self.trims, self.inline_values))
+        cursor.frames.append(
+            Enclosure(self, opener[0], self.closers, self.trims, self.inline_values)
+        )
         calls = self._next(cursor)
         while not cursor.take(self.closers):
             end = cursor.at

@@ -50,12 +50,22 @@ class Tags(Dialect):
             key = cursor.expect(self.opening, self.closing)["key"]
             is_item = key == "item" and depth and key not in schema.properties
             inner = schema.item(len(members)) if is_item else schema.member(key)
-            members.append((key, self._value(cursor, key, parent, inner, depth + 1, schema.properties)))
+            members.append(
+                (key, self._value(cursor, key, parent, inner, depth + 1, schema.properties))
+            )
         if closer["key"] != parent:
             raise Mismatch
         return members
 
-    def _value(self, cursor: Cursor, key: str, parent: str, schema: Schema, depth: int, siblings: frozenset[str]) -> str:
+    def _value(
+        self,
+        cursor: Cursor,
+        key: str,
+        parent: str,
+        schema: Schema,
+        depth: int,
+        siblings: frozenset[str],
+    ) -> str:
         if depth > MAX_DEPTH:
             raise Mismatch
         if (self.prefix or "string" not in schema.types) and cursor.sees(self.opening):
@@ -90,7 +100,7 @@ class Tags(Dialect):
         cursor.ran_out()
 
     def _is_damaged(self, raw: str, key: str, parent: str, siblings: frozenset[str]) -> bool:
-        if self.prefix:
-            return self.prefix in raw or raw.endswith(self.prefix[:-1])
-        names = sorted({key, parent, *siblings})
+        if self.prefix and self.prefix[:-1] in raw:
+            return True
+        names = [key] if self.prefix else sorted({key, parent, *siblings})
         return "<" in raw and own_tags(*(f"</{name}>" for name in names)).damage(raw)

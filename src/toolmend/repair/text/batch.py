@@ -99,7 +99,7 @@ class Reader:
             plain = candidate.valid or draft.void or draft.fields.get("type") == "custom"
             if not plain and (call := embedded_call(name, arguments, self._tools)):
                 mended = self._candidate(call, draft)
-                if fits(mended):
+                if not mended.problem:
                     mended.written, candidate = candidate.written, mended
             batch.entries.append(Entry(candidate))
 
@@ -107,17 +107,24 @@ class Reader:
         written = Call(self._offer.own_name(call.name), call.arguments)
         if draft:
             written.id, written.fields = draft.id, draft.fields
-        candidate = Candidate(written, [], cut=call.problem == CUT, tool=call.tool and call.tool.name)
+        candidate = Candidate(
+            written, [], cut=call.problem == CUT, tool=call.tool and call.tool.name
+        )
         if call.tool and not call.problem:
             detail = f"recovered a call written as {call.dialect}"
-            candidate.calls, candidate.repairs = [written], [Repair("text", detail, label(written.name))]
-            self._mender.mend_object(candidate, call.arguments, loads(call.arguments))
+            candidate.calls, candidate.repairs = (
+                [written],
+                [Repair("text", detail, label(written.name))],
+            )
+            self._mender.mend_object(candidate, call.arguments, loads(call.arguments), call.body)
         return candidate
 
     def _text(self, batch: Batch, groups: list[Group], refusals: list[Refusal]) -> None:
         placed = [(call, group) for group in groups for call in group.calls]
         has_prose = any(group.before.strip() or group.trailing for group in groups)
-        written = [(call.name, call.written if call.problem else call.arguments) for call, _ in placed]
+        written = [
+            (call.name, call.written if call.problem else call.arguments) for call, _ in placed
+        ]
         for run in self._runs(batch, written):
             (call, group), last = placed[run[0]], placed[run[-1]][1]
             if last is not group:  # the prose between the copies is part of the loop
@@ -157,7 +164,7 @@ class Reader:
             batch.echoed.append(call.opener + call.body)
 
     def _has_gap(self, lead: str, calls: list[TextCall], refusals: list[Refusal]) -> bool:
-        """An earlier call leaves no gap if it is made again, or was only an example for a real one."""
+        """An earlier call leaves no gap if it is made again, or was only an example."""
         weak, made = calls[0].weak, [(call.name, call.arguments) for call in calls]
 
         def is_example(before: str) -> bool:
@@ -169,6 +176,8 @@ class Reader:
                 broken_mention = refusal.calls[0].problem and not refusal.calls[0].weak
                 if not (broken_mention or is_example(refusal.lead)):
                     return True
+        if weak and _opens_before(lead, calls[0]):
+            return True
         fenced = -1
         for trace in traces(lead, weak=weak):
             if not trace.quoted:
@@ -203,13 +212,13 @@ class Reader:
         elif named:
             shown = introduction(prose[: named[0].start], weak=False) not in (None, Cue.ACTING)
             batch.stray = not (shown or self._offer.wants_json or asks(prose[named[0].start :]))
-            _refuse(batch, "it is in no form that can be read", "text")
+            _refuse(batch, "it is in no form that can be read", "text" if batch.stray else "quoted")
 
 
-def fits(candidate: Candidate) -> bool:
-    """Whether it was mended into calls that fit their tool."""
-    mended = all(each.applied for each in candidate.repairs)
-    return bool(candidate.calls) and mended and not candidate.problem
+def _opens_before(lead: str, call: TextCall) -> bool:
+    """Whether a line of the lead starts as this call does, up to the tool's name."""
+    head = call.written.lstrip().partition(call.name)[0].partition("\n")[0]
+    return len(head) > 3 and f"\n{head}" in f"\n{lead}"
 
 
 def _refuse(batch: Batch, reason: str, kind: str = "quoted") -> None:

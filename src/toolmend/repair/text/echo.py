@@ -1,7 +1,7 @@
 """Whether a call was copied from the prompt. A web page must not run commands.
 
 - A source echoes a call where it has the call's name in call markup, of any dialect, with all of
-  its values close by. Escapes, entities, highlighting, quotes, spacing and line prefixes are ignored.
+  its values near. Escapes, entities, highlighting, quotes, spacing and line prefixes are ignored.
 - A name in plain words is no markup: users and tools do spell out the call that they want.
 - The sources are user and tool messages, attached files and earlier arguments. System text and
   tool descriptions count only if the reply has prose, since a bare call may follow their example.
@@ -43,6 +43,7 @@ _IGNORED = b" \t\r\"'\\"
 _MARKED = re.compile(MARKER.encode())
 _ENVELOPE = re.compile(f"{ENVELOPE}:".encode())
 _DEFINITION = re.compile(rb"properties:\{|description:")
+_AFTER_NAME = rb"[>,<({\[:}\n\xe2]|json|commentary|index="
 _AFTER_VALUE = b"\n<,})]"
 
 
@@ -66,7 +67,7 @@ class Echoes:
         self._offer, self._steps = offer, 0
         self._squeezed: dict[int, bytes] = {}
         self._by_name: dict[str, list[tuple[Origin, bytes]]] = {}
-        self._sites: dict[tuple[str, bytes, bytes], list[Site]] = {}
+        self._sites: dict[tuple[str, bytes, bytes, bool], list[Site]] = {}
 
     def found(self, call: TextCall, *, has_prose: bool) -> bool:
         sites = [each for each in self._marked(call) if has_prose or each[0] is not Origin.SYSTEM]
@@ -74,17 +75,18 @@ class Echoes:
             return False
         values = [call.body] if call.problem else list(_leaves(loads(call.arguments)))
         lines = [_outer_lines(value) for value in values[:_MAX_VALUES]]
-        reach = _NEAR + 2 * len(call.body.encode(errors="replace"))
+        body = _squeeze(call.body)
+        reach = _NEAR + 2 * len(body)
         reach += _LINE_PREFIX * min(call.body.count("\n") + call.arguments.count("\\n"), 4096)
         for _, source, position in sites:
             self._step(1 + reach // 4096)
             window = source[max(position - reach, 0) : position + reach] + b"\n"
-            if all(_has_value(window, each) for each in lines):
+            if body in window or all(_has_value(window, each) for each in lines):
                 return not self._made_before(call)
         return False
 
     def discussed(self, call: TextCall) -> bool:
-        """Whether the user has just written markup for this tool, which the call may be a form of."""
+        """Whether the user has just written markup for this tool, which the call may rework."""
         messages = self._offer.messages
         if not messages or messages[-1].get("role") != "user":
             return False
@@ -94,18 +96,22 @@ class Echoes:
     def _marked(self, call: TextCall) -> list[Site]:
         """Where the prompt has the call's name in markup."""
         written = call.opener + call.body[: 2 * _NEAR]
-        if not call.name or not (holders := self._holders(call.name)):
+        word = call.name if call.name in call.body else call.name.rpartition("__")[2]
+        if not word or not (holders := self._holders(word)):
             return []
-        name = _squeeze(call.name)
+        name = _squeeze(word)
         head, _, rest = _squeeze(written).partition(name)
-        key = (call.name, head, rest[:1] if call.weak else b"")
+        key = (word, head, rest[:1], call.weak)
         if key not in self._sites:
-            spelled = re.compile(re.escape(name) + rb"(?=[>,<({\[:}\n\xe2]|json|commentary)")
+            spelled = re.compile(
+                b"%s(?=%s|%s)" % (re.escape(name), _AFTER_NAME, re.escape(rest[:1] or b">"))
+            )
+            after = rest[:1] if call.weak else b""
             self._sites[key] = [
                 (origin, source, hit.start())
                 for origin, source in holders
                 for hit in spelled.finditer(source)
-                if self._step(1) and _is_marked(origin, source, hit, key[1], key[2])
+                if self._step(1) and _is_marked(origin, source, hit, head, after)
             ]
         return self._sites[key]
 
@@ -178,7 +184,9 @@ def _attachments(parts: list[object]) -> Iterator[str]:
                 yield data
 
 
-def _is_marked(origin: Origin, source: bytes, name: re.Match[bytes], head: bytes, after: bytes) -> bool:
+def _is_marked(
+    origin: Origin, source: bytes, name: re.Match[bytes], head: bytes, after: bytes
+) -> bool:
     """`head` and `after` are what stands on either side of the name in the call itself."""
     start, end = name.span()
     before = source[max(start - _NEAR, 0) : start]

@@ -32,7 +32,9 @@ _AROUND_ARGUMENTS = (
 def embedded_call(name: str, arguments: str, tools: Toolbox) -> TextCall | None:
     if name.rstrip().endswith((">", ")", "}")) and arguments.strip() in ("", "{}"):
         forms, named = _AROUND_NAME, None
-    elif arguments[:16].lstrip().startswith("<") or '<|"|>' in arguments[:144].partition(":")[2][:6]:
+    elif (
+        arguments[:16].lstrip().startswith("<") or '<|"|>' in arguments[:144].partition(":")[2][:6]
+    ):
         forms, named = _AROUND_ARGUMENTS, tools.resolve(name)
         if not named or named.name in tools.offer.hints.freeform:
             return None

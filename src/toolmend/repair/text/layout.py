@@ -15,6 +15,7 @@ from toolmend.repair.dialects.registry import registry
 from toolmend.repair.text.phrases import Cue, cues, predicate_at
 from toolmend.repair.text.quoting import LIST_ITEM
 from toolmend.repair.text.runs import IN_SENTENCE, QUOTED
+from toolmend.repair.text.traces import LONE_TAG, has_sign
 
 _NEAR = 320
 _SHORTEST_CUT = 3
@@ -24,7 +25,9 @@ _CODE = re.compile(r"`[^`\n]{1,200}+`")
 _QUESTION_MARK = re.compile(r"[?؟](?![\w=.&/])|？")
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _CLOSING_TAG = re.compile(r"</([\w:-]{1,32})>")
-_TURN = re.compile(r"^[#* <|]{0,5}+(?:(user|human|用户)|assistant|ai|助手)[*|>]{0,2}+(?:[:：]|$)", re.I | re.M)
+_TURN = re.compile(
+    r"^[#* <|]{0,5}+(?:(user|human|用户)|assistant|ai|助手)[*|>]{0,2}+(?:[:：]|$)", re.I | re.M
+)
 _RESULT_LABEL = re.compile(r"\n[^\n]{1,24}: ?\Z")
 _ANSWER_TAGS = ("answer", "response", "final", "output")
 _DRAFT_TAGS = ("thought", "thoughts", "reasoning", "reflection", "scratchpad", "analysis", "plan")
@@ -102,8 +105,15 @@ def asks(prose: str) -> bool:
 def introduction(before: str, *, weak: bool) -> Cue | None:
     """The phrase that decides what the end of this prose introduces. The nearest one does."""
     near = before[-_NEAR:].rstrip()
+    closed = near.endswith((".", "。"))
     sentences = [each for each in _SENTENCE_END.split(near) if each.strip()]
     for distance, sentence in enumerate(reversed(sentences[-_LEAD_SENTENCES:])):
+        if (
+            has_sign(sentence)
+            and not sentence.rstrip().endswith((":", "："))
+            and (distance or closed)
+        ):
+            continue  # it has its own sample, and introduces nothing else
         found = list(cues(_CODE.sub("code", sentence)))
         # Ordinary work follows "I can't see why" too, so those count only where they are close.
         faint = () if not distance else _FAINT if weak else (*_FAINT, *_SITUATIONAL)
@@ -194,7 +204,7 @@ _SIGNS: tuple[Callable[[Group], str | None], ...] = (
 
 def is_glued(group: Group) -> bool:
     """Whether the text after a call with no closer may be the rest of its last value."""
-    if group.calls[-1].sealed or not group.trailing:
+    if group.calls[-1].sealed or not group.trailing or LONE_TAG.fullmatch(group.trailing):
         return False
     line = group.after.partition("\n")[0].strip()
     ends_like_call = group.trailing.rstrip("})] \n").endswith(('"', "'", '<|"|>'))

@@ -82,7 +82,9 @@ def _index() -> dict[str, list[tuple[Cue, str]]]:
 def _compiled(phrase: str) -> re.Pattern[str]:
     def slot(written: str) -> str:
         choices = written.removesuffix("?").split("|")
-        patterns = (_CLAUSE_END if each == "$" else " ".join(_words(each)) + " " for each in choices)
+        patterns = (
+            _CLAUSE_END if each == "$" else " ".join(_words(each)) + " " for each in choices
+        )
         return f"(?:{'|'.join(patterns)})" + "?" * written.endswith("?")
 
     return re.compile("".join(_SKIPS.get(each) or slot(each) for each in phrase.split()))

@@ -14,18 +14,19 @@ from toolmend.repair.calls.toolbox import Toolbox
 # The tags and tokens of any model's calls, and the key that holds the arguments in JSON.
 MARKER = (
     r"[<◂](?!/?tool_(?:res|out))[^<>\s\"'(]{0,24}?"
-    r"(?i:tool|function|invoke|param|arg_|call|action|python_|dsml|\|sep\||\|message\|)"
+    r"(?i:tool|function|invoke|param|arg_|call|action|python_|dsml|channel|constrain|\|sep|\|message)"
     r"|\[/?(?:TOOL_(?!RES)|ARGS|Calling tool|Tool call)|✿[FA]"
 )
 ENVELOPE = r"(?:arguments|parameters|args|action_input|tool_input)"
 _SIGN = re.compile(rf"{MARKER}|\"{ENVELOPE}\" ?:|'{ENVELOPE}' ?:")
 _SHAPE = re.compile(
-    rf"{_SIGN.pattern}|\((?<=\w\()(?:\s{{0,16}}[\w\\]{{1,64}}+ ?=|\)[\],]|[\"'\d])|\[[\w.]{{1,128}}+\("
-    r"|\{ ?[\"']|\{(?<=\w\{)|</\w|\n(?:Action|tool_name|Action Input):|>>>\w"
+    rf"{_SIGN.pattern}|\((?<=\w\()(?:\s{{0,16}}[\w\\]{{1,64}}+ ?=|\)[\],]|[\"'\d])"
+    r"|\[[\w.]{0,128}+\(|\{ ?[\"']|\{\w{1,64}+:|\"\w{1,64}+\": ?[\"\d\[{]"
+    r"|=(?<=\w=)[\"']|</\w|<\w{0,128}+>?\n|>>>\w"
 )
 _NAME = re.compile(r"\w[\w.-]{0,127}+")
 _SENTENCE_END = re.compile(r"[.!?:。！？：]\Z|(?:[^\W\d_]{1,32}+,? ){2}[^\W\d_]{1,32}+\Z")
-_LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
+LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
 _MAX_SIGNS = 256
 _REACH = 256
 
@@ -37,7 +38,7 @@ class Trace(NamedTuple):
 
     @property
     def is_lone_tag(self) -> bool:
-        return bool(_LONE_TAG.fullmatch(self.text))
+        return bool(LONE_TAG.fullmatch(self.text))
 
     @property
     def defines(self) -> bool:
@@ -48,6 +49,10 @@ class Trace(NamedTuple):
         """The allowed tools that it names."""
         words = (each.removeprefix("functions.") for each in _NAME.findall(self.text))
         return {each for each in words if tools.has(each)}
+
+
+def has_sign(prose: str) -> bool:
+    return bool(_SIGN.search(prose))
 
 
 def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
