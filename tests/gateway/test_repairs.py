@@ -116,7 +116,7 @@ def test_if_the_second_try_fails_the_first_is_delivered(gateway, upstream, api, 
         (BROKEN, {"prompt_cache_key": "guardian:1"}),
         (f"`{HERMES}`", {"required": True}),
         (HERMES, {"required": True, "text": HERMES}),
-        (HERMES * 65, {"required": True}),
+        ("".join(HERMES.replace("ls", f"ls {n}") for n in range(65)), {"required": True}),
     ],
     ids=lambda each: str(each)[:20],
 )

@@ -133,8 +133,8 @@ class Cursor:
 
     def undecided(self, start: int) -> list[TextCall]:
         """The calls of an unquoted run from `start` on, when the text ran out in it."""
-        calls = [*self._read.values()] or [self.attempt]
-        return [] if self.quoted else [each for each in calls if each and each.end > start]
+        calls = [*self._read.values()] or ([self.attempt] if self.attempt else [])
+        return [] if self.quoted else [each for each in calls if each.end > start]
 
     def marks_at(self, position: int) -> list[tuple[object, re.Match[str]]]:
         return self.known.marks.at(self.text, position, self.final)

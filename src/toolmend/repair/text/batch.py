@@ -21,7 +21,7 @@ from toolmend.repair.text.scanner import Said, Scanner, State
 from toolmend.repair.text.traces import traces
 from toolmend.wire import Repair, loads
 
-ECHO = "it repeats markup from the prompt"
+ECHO = "it repeats a user or tool message, or another part of the prompt"
 _REMOVED = {
     "reasoning": "moved a reasoning block to the reasoning field",
     "closer": "removed a reasoning closer that had no opener",
@@ -108,7 +108,7 @@ class Reader:
         if draft:
             written.id, written.fields = draft.id, draft.fields
         candidate = Candidate(
-            written, [], cut=call.problem == CUT, tool=call.tool and call.tool.name
+            written, [], cut=call.problem == CUT, tool=call.tool.name if call.tool else None
         )
         if call.tool and not call.problem:
             detail = f"recovered a call written as {call.dialect}"

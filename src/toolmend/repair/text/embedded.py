@@ -9,7 +9,7 @@ from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.dialects.cursor import Cursor, Cut, Mismatch, Place, TextCall, TooMuchMarkup
 from toolmend.repair.dialects.registry import registry
 
-_AROUND_NAME = (
+_AROUND_NAME: tuple[str, ...] = (
     "{name}",
     "<tool_call>{name}</tool_call>",
     "<tool_call>{name}</function></tool_call>",
