@@ -11,7 +11,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["toolmend"]):
-    from toolmend.apis.chat import ChatExchange
+    from toolmend.apis.chat.client import ChatExchange
     from toolmend.apis.messages.reply import MessagesExchange
     from toolmend.apis.responses.reply import ResponsesExchange
     from toolmend.repair import literals, spans

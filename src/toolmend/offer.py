@@ -10,21 +10,33 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from toolmend.wire import NO_HINTS, Hints, Json, short_hash
+from toolmend.wire import NO_HINTS, Hints, Json, short_hash, text_of
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _HASH_LENGTH = 8
+_TOOL_SEARCH = "ToolSearch"
+_DEFERRED = re.compile(r"deferred tools are [^\n]{0,400}:\n((?:[\w.-]{1,256}+(?:\n|\Z))++)")
 
 
 class Offer:
     def __init__(
-        self, request: Json, hints: Hints = NO_HINTS, renamed: Mapping[str, str] | None = None
+        self,
+        request: Json,
+        hints: Hints = NO_HINTS,
+        renamed: Mapping[str, str] | None = None,
+        unloaded: list[str] | None = None,
     ) -> None:
+        """A record has no prompt, so it gives `renamed` and `unloaded` as they were found."""
         self.request, self.hints = request, hints
         self.model: str = request.get("model") or ""
         self.messages: list[Json] = request.get("messages") or []
         self.renamed = dict(renamed or ())  # each name that the upstream got, and the client's own
         self.declared = _by_name(request.get("tools"))  # whether they are allowed now or not
+        self.unloaded = unloaded or []  # tools that the client will run, but has only named
+        if _TOOL_SEARCH in self.declared:
+            self.unloaded += [n for n in _deferred(self.messages) if n not in self.declared]
+            self.declared |= {name: {"name": name} for name in self.unloaded}
+        self.misquoted: list[str] = []  # old text that was found to differ from the file shown
         mode, chosen = _read_choice(request.get("tool_choice"))
         self.tools = self.declared
         if chosen is not None:
@@ -44,6 +56,11 @@ class Offer:
     @cached_property
     def used_ids(self) -> list[str | None]:
         return [call.get("id") for each in self.messages for call in each.get("tool_calls") or ()]
+
+    @property
+    def search_tool(self) -> str | None:
+        """The tool with which the model can load others."""
+        return next((name for name in (_TOOL_SEARCH, "tool_search") if name in self.tools), None)
 
     def sent_name(self, own: str, limit: int) -> str:
         """The name for an upstream that takes only short, plain ones."""
@@ -69,6 +86,13 @@ def _by_name(tools: object) -> dict[str, Json]:
         if isinstance(function, dict) and isinstance(function.get("name"), str):
             functions[function["name"]] = function
     return functions
+
+
+def _deferred(messages: list[Json]) -> list[str]:
+    """The tools that Claude Code lists in its prompt in place of offering them."""
+    texts = (text_of(m.get("content")) for m in messages if m.get("role") in ("system", "user"))
+    lists = (each for text in texts if _TOOL_SEARCH in text for each in _DEFERRED.findall(text))
+    return [name for each in lists for name in each.split()]
 
 
 def _read_choice(choice: object) -> tuple[object, dict[str, Json] | None]:

@@ -1,6 +1,7 @@
-"""What every layer shares: JSON, and the few things that travel beside Chat Completions dicts.
+"""What every layer shares: the inner form, which is Chat Completions, and what travels beside it.
 
-Requests, chunks and completions stay plain dicts, so fields that we do not know pass through.
+The inner form is plain dicts, so fields that are not named here pass through. Each API checks a
+request or reply as it comes in, and from there on the types hold.
 Cost: one msgspec call each way.
 """
 
@@ -8,13 +9,65 @@ import json
 from collections.abc import Mapping
 from enum import Enum
 from hashlib import blake2b
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 import msgspec
 
 Json = dict[str, Any]
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 OVERFLOW = "context_length_exceeded"
+PARSER_FAILED = "tool_use_failed"
+
+
+class Function(TypedDict, total=False):
+    name: str
+    arguments: str
+
+
+class ToolCall(TypedDict, total=False):
+    """A call or, in a stream, a piece of one."""
+
+    index: int
+    id: str
+    type: str
+    function: Function
+    custom: dict[str, str]
+
+
+class Message(TypedDict, total=False):
+    """A message or, in a stream, the delta that adds to one."""
+
+    role: str
+    content: str | list[Json] | None
+    tool_calls: list[ToolCall]
+    tool_call_id: str
+    name: str
+    refusal: str | None
+    reasoning_content: str | None
+    reasoning: str | None
+    reasoning_details: list[Json]
+
+
+class Entry(TypedDict, total=False):
+    """One choice of a completion, or its share of a chunk."""
+
+    index: int
+    message: Message
+    delta: Message
+    finish_reason: str | None
+    logprobs: Json | None
+
+
+class Reply(TypedDict, total=False):
+    """A whole completion, or one chunk of a stream."""
+
+    id: str
+    object: str
+    created: int
+    model: str
+    choices: list[Entry]
+    usage: Json | None
+
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -90,6 +143,8 @@ class Repair(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         subject = f" {self.tool}" if self.tool else ""
+        if self.kind == "ask_again":
+            return self.detail  # it says how that ended
         verb = "repaired" if self.applied else "left alone"
         return f"{verb}{subject} ({self.kind}): {self.detail}"
 
@@ -100,6 +155,7 @@ class Hints(msgspec.Struct, frozen=True):
     translated: bool = False  # we wrote the Chat form, so what an upstream refuses is ours to fix
     review: bool = False  # a Guardian review: its text is a verdict, never a call
     whole_numbers: bool = False  # the client refuses 100.0 where it means 100
+    object_arguments: bool = False  # the API cannot carry arguments that are not a JSON object
     freeform: Mapping[str, str] = {}  # tools that take raw text, and the key that stands for it
 
 
@@ -122,7 +178,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.message = message
-        self.code = code  # OVERFLOW for a full context, in any upstream's wording
+        self.code = code  # OVERFLOW or PARSER_FAILED, in whatever words the upstream said so
         self.param = param
         self.retry_after = retry_after
         self.upstream = upstream  # the upstream's own error object, if it sent one

@@ -70,12 +70,12 @@ def test_explain_reads_a_saved_reply(toolmend, tmp_path, saved):
 
 def test_explain_escapes_control_characters_and_reads_past_a_bad_line(toolmend, tmp_path):
     line = json.dumps({"request": request(), "completion": completion("\x1b]0;x\x07\u202e")})
-    (tmp_path / "f").write_text(f'{line[:50]}\n{{"version": 2}}\n{line}\n')
+    (tmp_path / "f").write_text(f'{line[:50]}\n{{"version": 3}}\n{line}\n')
     done = toolmend("explain", "f")
     assert r"\x1b]0;x\x07\u202e" in done.stdout
     assert done.returncode == 1
     assert "line 1: not valid JSON" in done.stderr
-    assert "line 2: the record has version 2" in done.stderr
+    assert "line 2: the record has version 3" in done.stderr
 
 
 def model_that(*, needs_emulation=False, glues=False):

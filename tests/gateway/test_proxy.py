@@ -165,7 +165,8 @@ def test_the_clients_key_stays_and_the_providers_never_comes_back(start, upstrea
 def test_forward_auth(start, upstream, gateway):
     gateway.ask("chat", False)
     start("--upstream", upstream.url, "--forward-auth").ask("messages", False)
-    assert [each["Authorization"] for each in upstream.headers] == [None, "Bearer sk-client"]
+    posts = [each for each in upstream.headers if "Content-Length" in each]
+    assert [each["Authorization"] for each in posts] == [None, "Bearer sk-client"]
 
 
 def test_a_redirect_is_not_followed(gateway, upstream):

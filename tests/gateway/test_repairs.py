@@ -51,11 +51,11 @@ def test_asking_again_gives_one_reply(gateway, upstream, api, stream, first):
     upstream.says(first, GOOD)
     seen = gateway.ask(api, stream)
     assert (seen.text.strip(), len(seen.raw_calls), seen.calls) == ("Trying.", 1, [LS])
-    assert (seen.finish, seen.usage) == ("tool_calls", (40, 20))
+    assert (seen.finish, seen.usage) == ("tool_calls", (20, 10))
     asked, again = (each["messages"] for each in upstream.requests)
     assert again[:-2] == asked
     assert "ls" in again[-2]["content"]
-    assert "Your call to run failed" in again[-1]["content"]
+    assert "the call to run cannot run" in again[-1]["content"]
 
 
 def test_the_second_try_brings_its_own_signature(gateway, upstream):
@@ -99,7 +99,7 @@ def test_if_the_second_try_fails_the_first_is_delivered(gateway, upstream, api, 
     upstream.says(BROKEN_FRAME, second)
     seen = gateway.ask(api, stream)
     assert (seen.text, seen.raw_calls, seen.finish) == (BROKEN_FRAME, [], "stop")
-    assert len(upstream.requests) == 2
+    assert len(upstream.requests) == (3 if second is BROKEN else 2)
 
 
 @pytest.mark.parametrize(

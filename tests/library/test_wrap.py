@@ -65,7 +65,7 @@ def test_it_repairs(ask, upstream):
 def test_it_emulates_and_asks_again(ask, upstream):
     upstream.says(refusal(400, "m does not support tools"), HERMES.replace('"ls"', "ls"), HERMES)
     result = ask()
-    assert (result.text, result.calls, result.usage) == ("", [LS], (40, 20))
+    assert (result.text, result.calls, result.usage) == ("", [LS], (20, 10))
 
 
 def test_errors_are_the_sdks_own(ask, upstream):

@@ -1,1 +1,1 @@
-"""The three client APIs, each a translation to and from Chat Completions."""
+"""The APIs, each a translation to and from Chat Completions for clients and for upstreams."""

@@ -7,7 +7,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 
 import msgspec
 
-from toolmend.wire import Json, dumps
+from toolmend.wire import Json, ToolCall, dumps
 
 _PREFIX = "toolmend1:"
 _CALL_FIELDS = frozenset({"id", "type", "function", "index"})
@@ -18,9 +18,9 @@ class _Carried(msgspec.Struct):
     details: list[Json] = []
 
 
-def packed(calls: list[Json], details: list[Json]) -> str | None:
+def packed(calls: list[ToolCall], details: list[Json]) -> str | None:
     fields = {
-        call["id"]: {key: call[key] for key in call if key not in _CALL_FIELDS}
+        call["id"]: {key: value for key, value in call.items() if key not in _CALL_FIELDS}
         for call in calls
         if not _CALL_FIELDS.issuperset(call)
     }

@@ -1,4 +1,4 @@
-"""Check part of a request against a type, with an error that names the field."""
+"""Check part of a request or a reply against a type, with an error that names the field."""
 
 import re
 from typing import Annotated, TypeVar
@@ -25,6 +25,15 @@ def checked(value: object, shape: type[T], where: str = "", position: int | None
         if missing := _MISSING.fullmatch(problem):
             field, problem = f"{field}.{missing[1]}", "this field is required"
         raise bad_field(field.lstrip(".") or "the request body", problem) from None
+
+
+def checked_reply(value: object, shape: type[T]) -> T:
+    """The same for what an upstream sent, whose faults are not the client's."""
+    try:
+        return checked(value, shape, "reply")
+    except ApiError as error:
+        problem = f"the upstream's reply does not have the shape of a completion ({error.message})"
+        raise ApiError(502, problem) from None
 
 
 def bad_field(field: str, problem: str) -> ApiError:

@@ -5,13 +5,15 @@ An exchange does no I/O. The gateway calls `events` once per socket read and wri
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import ClassVar
 
-from toolmend.wire import NO_HINTS, ApiError, Hints, Json
+from toolmend.wire import NO_HINTS, ApiError, Hints, Json, Reply
 
 
 class Exchange(ABC):
     """One request of a client, and the translation of its reply."""
 
+    stream_type: ClassVar[str] = "text/event-stream"
     request: Json  # Chat Completions form, with "model", "messages" and, if streamed, "stream"
     hints: Hints = NO_HINTS
 
@@ -20,16 +22,20 @@ class Exchange(ABC):
         """Translate the request, or raise an ApiError that names the field."""
 
     @abstractmethod
-    def whole(self, completion: Json) -> bytes:
+    def whole(self, completion: Reply) -> bytes:
         """The body for a mended completion."""
 
     @abstractmethod
-    def events(self, chunks: list[Json]) -> bytes:
+    def events(self, chunks: list[Reply]) -> bytes:
         """The events for mended chunks.
 
         Text and reasoning come as they are released. Calls come last, each in one piece, then the
         finish reason and the usage.
         """
+
+    def end_text(self) -> bytes:
+        """The events that close the text so far. Clients show no spinner while it is open."""
+        return b""
 
     @abstractmethod
     def end(self) -> bytes:

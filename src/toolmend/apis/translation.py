@@ -9,7 +9,7 @@ from abc import abstractmethod
 import msgspec
 
 from toolmend.apis.exchange import Exchange
-from toolmend.wire import Json, dumps
+from toolmend.wire import Entry, Json, Message, Reply, ToolCall, dumps
 
 _BYTES_PER_TOKEN = 4
 _TOKENS_PER_ATTACHMENT = 1000
@@ -31,9 +31,9 @@ class Translation(Exchange):
         self._open: str | None = None  # "text" or "reasoning"
         self._parts: list[str] = []
         self._size = 0
-        self._calls: list[Json] = []
+        self._calls: list[ToolCall] = []
         self._details: list[Json] = []
-        self._finish: Json = {}
+        self._finish: Entry = {}
         self._usage: Json | None = None
 
     @abstractmethod
@@ -52,14 +52,14 @@ class Translation(Exchange):
     def _conclude(self) -> Json:
         """Send the calls and the ending. Returns the whole reply."""
 
-    def whole(self, completion: Json) -> bytes:
+    def whole(self, completion: Reply) -> bytes:
         entry = completion["choices"][0]
         self._usage, self._finish = completion.get("usage"), entry
         self._take(entry["message"])
         self._close()
         return dumps(self._conclude())
 
-    def events(self, chunks: list[Json]) -> bytes:
+    def events(self, chunks: list[Reply]) -> bytes:
         if chunks and not self._begun:
             self._ensure_begun()
         for chunk in chunks:
@@ -72,19 +72,22 @@ class Translation(Exchange):
                     self._finish = entry
         return self._flush()
 
+    def end_text(self) -> bytes:
+        self._close()
+        return self._flush()
+
     def end(self) -> bytes:
         self._ensure_begun()
         self._close()
         self._conclude()
         return self._flush()
 
-    def _take(self, delta: Json) -> None:
+    def _take(self, delta: Message) -> None:
         if len(delta) > 1 or "content" not in delta:
             self._say("reasoning", delta.get("reasoning_content") or delta.get("reasoning"))
             self._say("text", delta.get("refusal"))
             self._calls += delta.get("tool_calls") or ()
-            if isinstance(details := delta.get("reasoning_details"), list):
-                self._details += [each for each in details if isinstance(each, dict)]
+            self._details += delta.get("reasoning_details") or ()
         self._say("text", delta.get("content"))
 
     def _say(self, kind: str, text: object) -> None:

@@ -135,7 +135,7 @@ async def loaded(gateway: Gateway, key: str, model: Model) -> Model:
     async with Session() as session:
         own = Upstream("toolmend", Provider(f"{gateway.url}/v1"), key, session, forward_auth=False)
         try:
-            await own.fetch(own.chat, own.headers({}), hello, seconds=_LOAD_S)
+            await own.fetch(own.url("chat/completions"), own.headers({}), hello, seconds=_LOAD_S)
         except ApiError as error:
             raise Refused(f"{model.name} does not load: {error.message[:300]}") from None
     return _model(gateway, model.name, *model.route)

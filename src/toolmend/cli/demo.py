@@ -89,6 +89,8 @@ async def _demo() -> None:
     from toolmend.settings.loading import load_config
 
     async def model(request: web.BaseRequest) -> web.Response:
+        if request.method == "GET":
+            return web.json_response({"data": []})
         title = (await request.json())["messages"][0]["content"]
         return web.json_response(_completion(next(s for s in _SCENES if s.title == title)))
 

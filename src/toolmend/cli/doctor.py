@@ -13,7 +13,7 @@ from toolmend.cli.clients import CLIENTS
 from toolmend.cli.models import described
 from toolmend.cli.options import gateway_config, model_options, new_key, run_async, upstream_options
 from toolmend.settings.config import Config
-from toolmend.wire import ApiError, Json, printable
+from toolmend.wire import ApiError, Function, Message, Reply, printable, text_of
 
 if TYPE_CHECKING:
     from toolmend.cli.probes import Probe
@@ -93,7 +93,7 @@ async def _examine(
         faults = await _through("through toolmend", gateway.url, key, model.name)
         columns["through toolmend"] = faults
         kinds = {kind for _, kind in gateway.observer.metrics.refusals}
-        learned = gateway.lessons.profile(bare, config, config.providers[name])
+        learned = gateway.lessons.applied_to(model.profile)
     profile, settings = model.profile, {}
     if "split" in kinds and not profile.split_calls:
         settings["split_calls"] = True
@@ -141,33 +141,31 @@ async def _probe_all(title: str, server: "Upstream", model: str) -> Faults:
     return faults
 
 
-async def _message(server: "Upstream", probe: "Probe", model: str) -> Json:
-    from toolmend.replies.reader import BodyReader
+async def _message(server: "Upstream", probe: "Probe", model: str) -> Message:
+    from toolmend.apis.chat.upstream import ChatCodec
 
-    body, reader = probe.request(model) | server.provider.body, BodyReader()
-    data = await server.fetch(server.chat, server.headers({}, body), body, seconds=_TIMEOUT_S)
-    chunks = reader.feed(data) + reader.close()
-    if reader.error:
-        raise server.redacted(reader.error)
+    body, codec = probe.request(model) | server.provider.body, ChatCodec()
+    url, headers = server.url(codec.path), server.headers({}, body)
+    chunks = codec.feed(await server.fetch(url, headers, body, seconds=_TIMEOUT_S)) + codec.close()
     try:
-        return (
-            _folded(chunks)
-            if reader.streamed
-            else dict(reader.completion()["choices"][0]["message"])
-        )
-    except (LookupError, TypeError, AttributeError):
-        raise ApiError(502, "the reply does not have the shape of a completion") from None
+        if codec.body.error:
+            raise codec.body.error
+        entries = [] if codec.body.streamed else codec.whole().get("choices") or []
+    except ApiError as error:
+        raise server.redacted(error) from None
+    return (entries[0].get("message") or {}) if entries else _folded(chunks)
 
 
-def _folded(chunks: list[Json]) -> Json:
+def _folded(chunks: list[Reply]) -> Message:
     """Put a stream together as a plain client does: by index, with every string appended."""
-    text, functions = "", dict[object, Json]()
-    for delta in (entry.get("delta") or {} for chunk in chunks for entry in chunk["choices"]):
-        text += delta.get("content") or ""
+    text, functions = "", dict[object, Function]()
+    for delta in (entry.get("delta") or {} for chunk in chunks for entry in chunk["choices"] or ()):
+        text += text_of(delta.get("content"))
         for piece in delta.get("tool_calls") or ():
             function = functions.setdefault(piece.get("index"), {"name": "", "arguments": ""})
-            for key in function:
-                function[key] += str((piece.get("function") or {}).get(key) or "")
+            given = piece.get("function") or {}
+            function["name"] += str(given.get("name") or "")
+            function["arguments"] += str(given.get("arguments") or "")
     return {"content": text, "tool_calls": [{"function": each} for each in functions.values()]}
 
 

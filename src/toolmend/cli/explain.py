@@ -33,17 +33,21 @@ def explain(file: BinaryIO, request: BinaryIO | None, config: Path | None) -> No
         if isinstance(reply, Unreadable):
             problems.append(printable(str(reply)))
             continue
-        mender, record = reply
-        about = [mender.request["model"], *([record.api, record.time] if record else [])]
+        report, record = reply
+        about = [report.offer.model, *([record.api, record.time] if record else [])]
         heading(f"Reply {number}: {', '.join(filter(None, about))}")
-        show_reply("the model wrote", wrote(mender), "yellow")
-        show_reply("the client gets", delivered(mender), "green")
-        asked = [each for each in record.repairs if each.kind == "ask_again"] if record else []
-        if record and asked:
-            show_reply("after asking again, the client got", record.delivered, "green")
-        if not record and not mender.offer.declared:
+        for position, each in enumerate(report.tries):
+            title = "asked again, it wrote" if position else "the model wrote"
+            show_reply("the server's error quotes" if each.quoted else title, wrote(each), "yellow")
+        show_reply("the client gets", delivered(report), "green")
+        steps = report.repairs
+        if record and record.version == 1:  # it kept no later try, only what came of one
+            if asked := [each for each in record.repairs if each.kind == "ask_again"]:
+                show_reply("after asking again, the client got", record.delivered, "green")
+            steps += asked
+        if not record and not report.offer.declared:
             click.secho("  No tools are known. Give --request, in Chat Completions form.", fg="red")
-        show_steps(mender.repairs + asked)
+        show_steps(steps)
     if problems:
         raise click.ClickException(f"{file.name}: " + "\n".join(problems[:20]))
 
@@ -57,14 +61,11 @@ def _text(file: BinaryIO) -> str:
 
 
 def _request(file: BinaryIO) -> Json:
-    from toolmend.apis.chat import ChatExchange
+    from toolmend.observe.replay import checked_request
 
     try:
-        value = loads(_text(file))
-        request = {"tools": value} if isinstance(value, list) else dict(value)
-        ChatExchange({"model": "-", "messages": [{"role": "user"}]} | request, {}, 0)
-    except (ValueError, TypeError, ApiError) as error:
+        return checked_request(loads(_text(file)))
+    except (ValueError, ApiError) as error:
         raise click.ClickException(
             f"{file.name} is not a request: {printable(str(error))}"
         ) from None
-    return request

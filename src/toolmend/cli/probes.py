@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from toolmend.apis.transcript import function_tool
 from toolmend.repair.calls.candidates import parse_object
-from toolmend.wire import Json, text_of
+from toolmend.wire import Json, Message, text_of
 
 _AWKWARD = 'if a < b && c:\n\tprint("naïve \\d")'
 _TOOLS = [
@@ -33,7 +33,7 @@ class Probe(NamedTuple):
         request = {"model": model, "messages": self.messages, "tools": _TOOLS, "max_tokens": 4096}
         return request | {"stream": self.stream, "temperature": 0}
 
-    def fault(self, message: Json) -> str | None:
+    def fault(self, message: Message) -> str | None:
         """What is wrong with the reply, as a client would find it."""
         functions = [call.get("function") or {} for call in message.get("tool_calls") or ()]
         if self.calls and not functions:

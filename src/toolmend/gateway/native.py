@@ -31,7 +31,7 @@ class NativeRelay(Watched):
             if name.lower().startswith(_REQUEST_HEADERS + _REQUEST_PREFIXES) and value.isascii():
                 headers.setdefault(name, value)
         try:
-            transfer = self._post(upstream.responses, headers, data)
+            transfer = self._post(upstream.url("responses"), headers, data)
             self.status = status = await transfer.answered()
             if 300 <= status < 400:
                 raise await upstream.refusal(transfer)

@@ -6,6 +6,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from enum import Enum, auto
 
 from aiohttp import web
@@ -14,11 +15,7 @@ from toolmend.apis.exchange import Exchange
 from toolmend.wire import ApiError
 
 _MAX_BACKLOG_BYTES = 64 * 1024
-_EVENTS = {
-    "Content-Type": "text/event-stream",
-    "Cache-Control": "no-cache",
-    "X-Accel-Buffering": "no",
-}
+_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class _State(Enum):
@@ -29,9 +26,13 @@ class _State(Enum):
 
 
 class Outlet:
-    def __init__(self, request: web.BaseRequest, exchange: Exchange) -> None:
+    def __init__(
+        self, request: web.BaseRequest, exchange: Exchange, keep_alive: Callable[[], bytes]
+    ) -> None:
         self.unsent = b""  # goes out with the next `flush`, or with the ending
         self._request, self._exchange = request, exchange
+        self._keep_alive_event = keep_alive
+        self._headers = {"Content-Type": exchange.stream_type, **_UNBUFFERED}
         self._state = _State.UNBEGUN
         self._stream: web.StreamResponse | None = None
         self._client = request.transport
@@ -71,7 +72,7 @@ class Outlet:
         self.close()
         data, self.unsent = self.unsent + data, b""
         if self._stream is None:
-            return web.Response(body=data, headers=_EVENTS)
+            return web.Response(body=data, headers=self._headers)
         await self._stream.write_eof(data)
         return self._stream
 
@@ -98,11 +99,11 @@ class Outlet:
         is_idle = self._state in (_State.UNBEGUN, _State.FLOWING) and not self.unsent
         if is_idle and self._client and not self._client.get_write_buffer_size():
             with contextlib.suppress(ConnectionError):
-                self.unsent = self._exchange.keep_alive()
+                self.unsent = self._keep_alive_event()
                 await self.flush()
 
     async def _begin(self) -> web.StreamResponse:
-        stream = self._stream = web.StreamResponse(headers=_EVENTS)
+        stream = self._stream = web.StreamResponse(headers=self._headers)
         self._request[BEGUN] = self
         await stream.prepare(self._request)
         self._chunked = "Transfer-Encoding" in stream.headers

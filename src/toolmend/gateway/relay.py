@@ -3,10 +3,16 @@
 If the client hangs up, the handler is cancelled, which closes the upstream connection.
 """
 
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
+from typing import TypeVar
 
 from aiohttp import web
 
+from toolmend.apis.bridge import Bridge, Post
+from toolmend.apis.chat.upstream import ChatCodec
+from toolmend.apis.codec import Codec
 from toolmend.apis.exchange import Exchange
 from toolmend.gateway.answers import error_response, json_response
 from toolmend.gateway.outlet import Outlet
@@ -14,9 +20,11 @@ from toolmend.gateway.transfer import TransferError
 from toolmend.gateway.upstream import Upstream
 from toolmend.gateway.watched import Watched
 from toolmend.settings.config import Server
+from toolmend.settings.profiles import Profile
 from toolmend.turn.turn import Turn
 from toolmend.wire import ApiError, dumps
 
+T = TypeVar("T")
 _HELD_SHARE = 1 / 3  # of keep_alive_s, once no status can be lost by speaking
 
 
@@ -30,42 +38,45 @@ class Relay(Watched):
         turn: Turn,
     ) -> None:
         super().__init__(request, upstream, limits)
-        self._exchange, self._turn = exchange, turn
-        self._outlet = Outlet(request, exchange)
+        self._exchange, self._bridge = (
+            exchange,
+            Bridge(exchange, turn, _codec_for, upstream.redacted),
+        )
+        self._outlet = Outlet(request, exchange, self._bridge.keep_alive)
         self._answered = False  # whether the current try got a 200
 
     def tick(self, seconds: float) -> None:
         super().tick(seconds)
-        if self._turn.streams:
+        if self._exchange.request.get("stream"):
             share = _HELD_SHARE if self._answered or self._outlet.has_begun else 1
             self._outlet.tick(seconds, self._limits.keep_alive_s * share)
 
     async def run(self) -> web.StreamResponse:
-        turn = self._turn
+        bridge, outlet = self._bridge, self._outlet
         try:
-            while True:
-                error = await self._attempt()
-                began = perf_counter()
-                again = (error and not self._answered and turn.refused(error)) or turn.end(error)
-                self.added += perf_counter() - began
-                self._release(linger=not (error or turn.error))
-                if not again:
-                    return await self._deliver()
-                await self._outlet.flush()
+            while isinstance(event := self._timed(bridge.next_event), Post):
+                await outlet.flush()
+                error = await self._attempt(event)
+                if bridge.needs_data:
+                    outlet.unsent += self._timed(partial(bridge.end, error))
+                self._release(linger=not error and event.codec.body.done)
+            if event.refusal:
+                return error_response(type(self._exchange), event.refusal)
+            return await outlet.end(event.data) if event.streamed else json_response(event.data)
         finally:
-            self._outlet.close()
+            outlet.close()
             self._release()
 
-    async def _attempt(self) -> ApiError | None:
-        upstream, body = self._upstream, self._turn.body
+    async def _attempt(self, post: Post) -> ApiError | None:
+        upstream, bridge = self._upstream, self._bridge
         self._answered = False
         try:
-            headers = upstream.headers(self._request.headers, body)
-            transfer = self._post(upstream.chat, headers, dumps(body))
+            headers = upstream.headers(self._request.headers, self._exchange.request)
+            transfer = self._post(upstream.url(post.codec.path), headers, dumps(post.body))
             if await transfer.answered() != 200:
                 return await upstream.refusal(transfer)
             self._answered = True
-            while not (await transfer.read(self._take) or self._turn.over):
+            while not await transfer.read(self._take) and bridge.needs_data:
                 await self._outlet.flush()
         except ApiError as error:
             return error
@@ -77,26 +88,19 @@ class Relay(Watched):
         """Pass on one read. False hands back to `_attempt`, to end or to wait for the client."""
         began = perf_counter()
         self._heard(data)
-        chunks = self._turn.receive(data)
-        out = self._exchange.events(chunks) if chunks else b""
+        out = self._bridge.receive(data)
         self.added += perf_counter() - began
-        if self._turn.over:
+        if not self._bridge.needs_data:
             self._outlet.unsent += out  # It shares a write with the ending.
             return False
         return not out or self._outlet.offer(out)
 
-    async def _deliver(self) -> web.StreamResponse:
-        turn, exchange, outlet = self._turn, self._exchange, self._outlet
+    def _timed(self, step: Callable[[], T]) -> T:
         began = perf_counter()
-        error = turn.error and self._upstream.redacted(turn.error)
-        silent = not (outlet.has_begun or outlet.unsent or turn.first.choices)
-        if error and (not turn.streams or (silent and not exchange.fails_in_stream(error))):
-            return error_response(type(exchange), error)
-        if not turn.streams:
-            response = json_response(exchange.whole(turn.completion()))
-            self.added += perf_counter() - began
-            return response
-        last = exchange.events(turn.last_chunks())
-        last += exchange.fail(error) if error else exchange.end()
+        result = step()
         self.added += perf_counter() - began
-        return await outlet.end(last)
+        return result
+
+
+def _codec_for(profile: Profile) -> Codec:
+    return ChatCodec()

@@ -12,12 +12,10 @@ from time import perf_counter, time
 from aiohttp import web
 from msgspec.structs import replace
 
-from toolmend.apis.chat import ChatExchange
+from toolmend.apis.api import Api
+from toolmend.apis.chat import CHAT
 from toolmend.apis.checks import bad_field
-from toolmend.apis.exchange import Exchange
-from toolmend.apis.messages.reply import MessagesExchange
-from toolmend.apis.responses.reply import ResponsesExchange
-from toolmend.apis.translation import estimated_tokens
+from toolmend.apis.table import APIS, ROUTES
 from toolmend.gateway.access import Access
 from toolmend.gateway.answers import error_response, json_response
 from toolmend.gateway.clock import Clock
@@ -31,19 +29,14 @@ from toolmend.gateway.transfer import Session
 from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
 from toolmend.observe.recorder import Recorder
+from toolmend.offer import Offer
 from toolmend.routing.router import Route, Router, Unrouted
 from toolmend.settings.config import Config, ConfigError
 from toolmend.settings.providers import key_of, secret
-from toolmend.turn.turn import Lessons, Turn
+from toolmend.turn.lessons import Lessons
+from toolmend.turn.turn import Turn
 from toolmend.wire import ApiError, Json, dumps, printable
 
-_COUNT_TOKENS = "/v1/messages/count_tokens"
-_APIS: dict[str, tuple[str, type[Exchange]]] = {
-    "/v1/chat/completions": ("chat", ChatExchange),
-    "/v1/responses": ("responses", ResponsesExchange),
-    "/v1/messages": ("messages", MessagesExchange),
-    _COUNT_TOKENS: ("messages", MessagesExchange),
-}
 _MAX_MODEL_NAME = 512
 _GRACE_S = 1  # for clients to read the error that ends their request
 _POLL_S = 0.05
@@ -81,59 +74,64 @@ class Gateway:
                 name, provider, own_key, session, forward_auth=options.forward_auth
             )
         self.listings = Listings(self.router, self.upstreams)
-        self.observer = Observer(Recorder(options.record) if options.record else None)
+        self.observer = Observer(config, Recorder(options.record) if options.record else None)
         self.intake, self.lessons = Intake(config.server), Lessons()
         self._pages = Pages(self._access, self.router, self.listings, self.observer)
         self.clock = Clock(config.server)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path, headers = request.path, request.headers
-        name, api = _APIS.get(path) or ("", _error_shape(request))
+        api = ROUTES.get(path)
         self.clock.watch(request)
         try:
             self._access.check_origin(headers)
-            if not name:
+            if not api:
                 return await self._pages.answer(request, len(self.intake.sizes))
             self._access.check_key(headers)
             if request.method != "POST":
                 raise ApiError(405, f"{path} takes POST.")
-            return await self._exchange(request, name, api)
+            return await self._exchange(request, api)
         except ConnectionError:
             raise asyncio.CancelledError from None  # the client has gone
         except Exception as failure:
             error = _as_api_error(failure, path)
-            if name and error.code in ("review_refused", "model_not_found"):
+            if api and error.code in ("review_refused", "model_not_found"):
                 _log.warning("%s", printable(error.message))
             outlet = request.get(BEGUN)
-            return await outlet.fail(error) if outlet else error_response(api, error)
+            return (
+                await outlet.fail(error)
+                if outlet
+                else error_response((api or _spoken_by(request)).exchange, error)
+            )
         finally:
             self.intake.release(request)
             request.pop(BEGUN, None)  # A cycle would keep the whole conversation in memory.
 
-    async def _exchange(
-        self, request: web.BaseRequest, name: str, api: type[Exchange]
-    ) -> web.StreamResponse:
+    async def _exchange(self, request: web.BaseRequest, api: Api) -> web.StreamResponse:
         data = await self.intake.read(request)
         began = perf_counter()
         body = decoded(data)
-        if request.path == _COUNT_TOKENS:
-            tokens = estimated_tokens(api(body, request.headers, 0).request)
-            return json_response(dumps({"input_tokens": tokens}))
+        if lookup := api.lookups.get(request.path):
+            return json_response(dumps(lookup(api.exchange(body, request.headers, 0))))
         try:
             route = self._route(request, body)
         except Unrouted:
             await self.listings.for_routing()
             route, began = self._route(request, body), perf_counter()
         upstream = self.upstreams[route.provider]
-        if name == "responses" and upstream.provider.api == "responses":
+        known = self.listings.cached(route.provider, route.model)
+        if not known:
+            known = await self.listings.profile(route.provider, route.model, request.headers)
+            began = perf_counter()
+        if api.name == known.api == "responses":
             return await self._forward(request, route, data, body)
-        exchange = api(body, request.headers, int(time()))
+        exchange = api.exchange(body, request.headers, int(time()))
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
         del data, body  # a stream may stay open for minutes
         exchange.request["model"] = route.model
         hints = replace(exchange.hints, review=True) if route.review else exchange.hints
-        profile = self.lessons.profile(route.model, self.config, upstream.provider)
-        turn = Turn(exchange.request, self.config, profile, hints, upstream.provider.body)
+        profile = self.lessons.applied_to(known)
+        turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
         relay = Relay(request, upstream, self.config.server, exchange, turn)
         relay.added = perf_counter() - began
         self.clock.relays.add(relay)
@@ -141,8 +139,11 @@ class Gateway:
             return await relay.run()
         finally:
             self.clock.relays.remove(relay)
-            self.lessons.keep(turn, upstream.provider)
-            self.observer.turn(name, route.provider, turn, perf_counter() - began, relay.added)
+            report = turn.report()
+            self.lessons.keep(known, report)
+            self.observer.turn(
+                api.name, route.provider, report, perf_counter() - began, relay.added
+            )
 
     def _route(self, request: web.BaseRequest, body: Json) -> Route:
         model = body.get("model")
@@ -178,8 +179,11 @@ def _as_api_error(failure: Exception, path: str) -> ApiError:
     return ApiError(500, f"A fault in toolmend ({kind}). Its log has the traceback.")
 
 
-def _error_shape(request: web.BaseRequest) -> type[Exchange]:
-    return MessagesExchange if "anthropic-version" in request.headers else ChatExchange
+def _spoken_by(request: web.BaseRequest) -> Api:
+    """The API in whose shape a client expects an error on a route that belongs to none."""
+    return next(
+        (api for api in APIS.values() if (api.telltale_header or "") in request.headers), CHAT
+    )
 
 
 @contextlib.asynccontextmanager

@@ -12,10 +12,10 @@ from urllib.request import getproxies, proxy_bypass
 from multidict import CIMultiDict
 from yarl import URL
 
+from toolmend.apis import errors
 from toolmend.gateway.access import client_keys
 from toolmend.gateway.blanking import Secrets
 from toolmend.gateway.transfer import Session, Transfer, TransferError
-from toolmend.replies import errors
 from toolmend.settings.config import Provider
 from toolmend.settings.providers import is_loopback
 from toolmend.wire import ApiError, Json, dumps, short_hash
@@ -40,10 +40,8 @@ class Upstream:
         self._session, self._forward_auth = session, forward_auth
         base = URL(provider.base_url)
         self.label = f"the upstream {base.with_query(None)}"
-        self.chat, self.responses, self.models = (
-            (base / path).with_query(base.query)
-            for path in ("chat/completions", "responses", "models")
-        )
+        self._base, self._urls = base, dict[str, URL]()
+        self.models = self.url("models")
         self._headers = CIMultiDict({"Content-Type": "application/json"})
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
@@ -56,6 +54,12 @@ class Upstream:
         host = base.host or ""
         direct = is_loopback(host) or proxy_bypass(host)
         self._proxy = "" if direct else getproxies().get(base.scheme, "")
+
+    def url(self, path: str) -> URL:
+        """The address of one of its endpoints."""
+        if path not in self._urls:
+            self._urls[path] = (self._base / path).with_query(self._base.query)
+        return self._urls[path]
 
     def headers(self, client: Mapping[str, str], body: Json | None = None) -> CIMultiDict[str]:
         """The provider's own headers. Of the client's, only its name and session go on."""

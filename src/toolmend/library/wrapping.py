@@ -7,15 +7,21 @@ The turn sits in the client's HTTP transport, below the SDK, so every helper (`c
 import logging
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import aclosing, closing
 from types import ModuleType
 from typing import Any, TypeVar
 
-from toolmend.apis.chat import ChatExchange
-from toolmend.replies import errors
+from toolmend.apis import errors
+from toolmend.apis.bridge import Bridge, Finish
+from toolmend.apis.chat.client import ChatExchange
+from toolmend.apis.chat.upstream import ChatCodec
+from toolmend.offer import Offer
 from toolmend.settings.config import Config, Provider
 from toolmend.settings.loading import ConfigSource, load_config
+from toolmend.settings.profiles import profile_for
 from toolmend.settings.providers import host_of
-from toolmend.turn.turn import Lessons, Turn
+from toolmend.turn.lessons import Lessons
+from toolmend.turn.turn import Turn
 from toolmend.wire import ApiError, dumps, loads, printable
 
 Client = TypeVar("Client")
@@ -52,45 +58,53 @@ class _Call:
     """One request, and all that its handling needs apart from the I/O."""
 
     def __init__(self, transport: "_Shared", request: Any, exchange: ChatExchange) -> None:
-        self._transport, self._request, self._exchange = transport, request, exchange
-        model, config, provider = exchange.request["model"], transport.config, transport.provider
-        self.turn = Turn(
-            exchange.request, config, transport.lessons.profile(model, config, provider)
-        )
+        self._transport, self._request = transport, request
+        self.streams = bool(exchange.request.get("stream"))
+        self.finish: Finish | None = None
+        self._upstream: Any = None  # the first response with a status of 200, or else the last
+        self._profile = profile_for(exchange.request["model"], transport.config, transport.provider)
+        profile = transport.lessons.applied_to(self._profile)
+        self._turn = Turn(Offer(exchange.request), transport.config, profile)
+        self.bridge = Bridge(exchange, self._turn, lambda _: ChatCodec())
 
-    def request(self) -> Any:
-        request = self._request
+    def next_request(self) -> Any:
+        """What to send, or None once `finish` is set."""
+        event, request = self.bridge.next_event(), self._request
+        if isinstance(event, Finish):
+            self.finish, report = event, self._turn.report()
+            self._transport.lessons.keep(self._profile, report)
+            for repair in report.repairs:
+                _log.info("%s", printable(str(repair)))
+            return None
         headers = [each for each in request.headers.multi_items() if each[0] != "content-length"]
         return self._transport.http.Request(
             "POST",
             request.url,
             headers=headers,
-            content=dumps(self.turn.body),
+            content=dumps(event.body),
             extensions=request.extensions,
         )
 
-    def retries(self, refusal: Any) -> bool:
-        return self.turn.refused(errors.from_body(refusal.status_code, refusal.content))
+    def reads(self, upstream: Any) -> bool:
+        """Take a response's head or, if it is a refusal, all of it."""
+        if not self._upstream or self._upstream.status_code != 200:
+            self._upstream = upstream
+        if upstream.status_code != 200:
+            self.bridge.end(errors.from_body(upstream.status_code, upstream.content))
+        return self.bridge.needs_data
 
-    def receive(self, data: bytes) -> bytes:
-        return self._exchange.events(self.turn.receive(data)) if data else b""
+    def broke_off(self, failure: Exception) -> None:
+        """The SDK hears of a first try that fails. A later one just did not help."""
+        if len(self._turn.report().tries) == 1:
+            raise failure
+        self.bridge.end(ApiError(502, str(failure)))
 
-    def last(self) -> bytes:
-        turn, exchange = self.turn, self._exchange
-        self._transport.lessons.keep(turn, self._transport.provider)
-        for repair in turn.repairs:
-            _log.info("%s", printable(str(repair)))
-        if not turn.streams:
-            return (
-                exchange.refusal(turn.error)[1] if turn.error else exchange.whole(turn.completion())
-            )
-        ending = exchange.fail(turn.error) if turn.error else exchange.end()
-        return exchange.events(turn.last_chunks()) + ending
-
-    def response(self, upstream: Any, **body: Any) -> Any:
+    def response(self, **body: Any) -> Any:
+        upstream, status = self._upstream, self.finish.status if self.finish else 200
+        if status == upstream.status_code != 200:
+            return upstream
         headers = [each for each in upstream.headers.multi_items() if each[0] not in _BODY_HEADERS]
-        kind = "text/event-stream" if self.turn.streams else "application/json"
-        status = self.turn.error.status if self.turn.error else 200
+        kind = "text/event-stream" if self.streams and status == 200 else "application/json"
         return self._transport.http.Response(
             status, headers=[*headers, ("content-type", kind)], **body
         )
@@ -113,15 +127,12 @@ class _Shared:
 
 class _Transport(_Shared):
     def handle_request(self, request: Any) -> Any:
-        call = self.call_for(request)
-        if not call:
+        if not (call := self.call_for(request)):
             return self.inner.send(request, stream=True)
-        upstream = self._send(call)
-        if upstream.status_code != 200:
-            return upstream
-        body = self._body(call, upstream)
-        if not call.turn.streams:
-            return call.response(upstream, content=b"".join(body))
+        body = self._body(call)
+        first = next(body)
+        if call.finish or not call.streams:
+            return call.response(content=first + b"".join(body))
 
         class Stream(self.http.SyncByteStream):  # type: ignore[misc,name-defined]
             def __iter__(self) -> Iterator[bytes]:
@@ -129,38 +140,28 @@ class _Transport(_Shared):
 
             def close(self) -> None:
                 body.close()
-                upstream.close()
 
-        return call.response(upstream, stream=Stream())
+        return call.response(stream=Stream())
 
-    def _send(self, call: _Call) -> Any:
-        while True:
-            upstream = self.inner.send(call.request(), stream=True)
-            if upstream.status_code != 200:
-                upstream.read()
-            if upstream.status_code == 200 or not call.retries(upstream):
-                return upstream
-
-    def _body(self, call: _Call, upstream: Any) -> Generator[bytes, None, None]:
-        while True:
-            error = None
+    def _body(self, call: _Call) -> Generator[bytes, None, None]:
+        """It first yields when an upstream answers 200, or when the turn is over."""
+        bridge = call.bridge
+        while request := call.next_request():
             try:
-                upstream = upstream or self._send(call)
-                for data in upstream.iter_bytes():
-                    yield call.receive(data)
-                    if call.turn.over:
-                        break
+                with closing(self.inner.send(request, stream=True)) as upstream:
+                    if upstream.status_code != 200:
+                        upstream.read()
+                    if call.reads(upstream):
+                        yield b""
+                        for data in upstream.iter_bytes():
+                            yield bridge.receive(data)
+                            if not bridge.needs_data:
+                                break
+                        else:
+                            yield bridge.end()
             except self.http.TransportError as failure:
-                if call.turn.tries == 1:
-                    raise
-                error = ApiError(502, str(failure))
-            finally:
-                if upstream:
-                    upstream.close()
-            if not call.turn.end(error):
-                break
-            upstream = None
-        yield call.last()
+                call.broke_off(failure)
+        yield call.finish.data if call.finish else b""
 
     def close(self) -> None:
         self.inner.close()
@@ -168,15 +169,12 @@ class _Transport(_Shared):
 
 class _AsyncTransport(_Shared):
     async def handle_async_request(self, request: Any) -> Any:
-        call = self.call_for(request)
-        if not call:
+        if not (call := self.call_for(request)):
             return await self.inner.send(request, stream=True)
-        upstream = await self._send(call)
-        if upstream.status_code != 200:
-            return upstream
-        body = self._body(call, upstream)
-        if not call.turn.streams:
-            return call.response(upstream, content=b"".join([data async for data in body]))
+        body = self._body(call)
+        first = await anext(body)
+        if call.finish or not call.streams:
+            return call.response(content=first + b"".join([data async for data in body]))
 
         class Stream(self.http.AsyncByteStream):  # type: ignore[misc,name-defined]
             def __aiter__(self) -> AsyncIterator[bytes]:
@@ -184,38 +182,27 @@ class _AsyncTransport(_Shared):
 
             async def aclose(self) -> None:
                 await body.aclose()
-                await upstream.aclose()
 
-        return call.response(upstream, stream=Stream())
+        return call.response(stream=Stream())
 
-    async def _send(self, call: _Call) -> Any:
-        while True:
-            upstream = await self.inner.send(call.request(), stream=True)
-            if upstream.status_code != 200:
-                await upstream.aread()
-            if upstream.status_code == 200 or not call.retries(upstream):
-                return upstream
-
-    async def _body(self, call: _Call, upstream: Any) -> AsyncGenerator[bytes, None]:
-        while True:
-            error = None
+    async def _body(self, call: _Call) -> AsyncGenerator[bytes, None]:
+        bridge = call.bridge
+        while request := call.next_request():
             try:
-                upstream = upstream or await self._send(call)
-                async for data in upstream.aiter_bytes():
-                    yield call.receive(data)
-                    if call.turn.over:
-                        break
+                async with aclosing(await self.inner.send(request, stream=True)) as upstream:
+                    if upstream.status_code != 200:
+                        await upstream.aread()
+                    if call.reads(upstream):
+                        yield b""
+                        async for data in upstream.aiter_bytes():
+                            yield bridge.receive(data)
+                            if not bridge.needs_data:
+                                break
+                        else:
+                            yield bridge.end()
             except self.http.TransportError as failure:
-                if call.turn.tries == 1:
-                    raise
-                error = ApiError(502, str(failure))
-            finally:
-                if upstream:
-                    await upstream.aclose()
-            if not call.turn.end(error):
-                break
-            upstream = None
-        yield call.last()
+                call.broke_off(failure)
+        yield call.finish.data if call.finish else b""
 
     async def aclose(self) -> None:
         await self.inner.aclose()

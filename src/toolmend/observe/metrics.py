@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any
 
 from toolmend.observe.record import CANCELLED, ERROR
-from toolmend.wire import Repair
+from toolmend.wire import Json, Repair
 
 MAX_MODELS = 50
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -31,7 +31,13 @@ class Metrics:
         self._latency_sum = 0.0
 
     def count(
-        self, api: str, model: str, outcome: str, repairs: list[Repair], usage: object, added: float
+        self,
+        api: str,
+        model: str,
+        outcome: str,
+        repairs: list[Repair],
+        usages: list[Json | None],
+        added: float,
     ) -> None:
         if model not in self._models:
             answered = outcome not in (ERROR, CANCELLED)
@@ -42,7 +48,7 @@ class Metrics:
         self.requests[api, model, outcome] += 1
         for repair in repairs:
             (self.repairs if repair.applied else self.refusals)[model, repair.kind] += 1
-        if isinstance(usage, dict):
+        for usage in filter(None, usages):
             for direction, field in (("input", "prompt_tokens"), ("output", "completion_tokens")):
                 if type(count := usage.get(field)) is int and 0 < count < 2**40:
                     self.tokens[model, direction] += count

@@ -8,7 +8,8 @@ from toolmend.observe.inspector.ring import Ring
 from toolmend.observe.metrics import Metrics
 from toolmend.observe.record import CANCELLED, CLEAN, ERROR, delivered, outcome_of, record_of, wrote
 from toolmend.observe.recorder import Recorder
-from toolmend.turn.turn import Turn
+from toolmend.settings.config import Config
+from toolmend.turn.report import Report
 from toolmend.wire import dumps, printable
 
 _MAX_LINES = 32
@@ -16,13 +17,15 @@ _log = logging.getLogger("toolmend")
 
 
 class Observer:
-    def __init__(self, recorder: Recorder | None) -> None:
+    def __init__(self, config: Config, recorder: Recorder | None) -> None:
+        self._config = config
         self.metrics, self.ring, self.recorder = Metrics(), Ring(), recorder
 
-    def turn(self, api: str, provider: str, turn: Turn, seconds: float, added: float) -> None:
-        model, mender, repairs = turn.request["model"], turn.first, turn.repairs
-        outcome = outcome_of(turn) if turn.ended else CANCELLED
-        self.metrics.count(api, model, outcome, repairs, mender.usage, added)
+    def turn(self, api: str, provider: str, report: Report, seconds: float, added: float) -> None:
+        model, repairs = report.offer.model, report.repairs
+        outcome, error = outcome_of(report, repairs), report.delivery and report.delivery.error
+        usages = [each.reply.usage for each in report.tries]
+        self.metrics.count(api, model, outcome, repairs, usages, added)
         now, got, record = time(), None, None
         if outcome != CLEAN or repairs:
             for repair in repairs[:_MAX_LINES]:
@@ -33,24 +36,21 @@ class Observer:
                     "applied": repair.applied,
                 }
                 _log.info("%s", printable(f"{model}: {repair}"), extra={"fields": fields})
-            if turn.error:
+            if error:
                 # The upstream's own words may quote the prompt, so only the client gets them.
-                why = "" if turn.error.upstream else f": {turn.error.message}"
-                self._failed(model, provider, turn.error.status, why)
-            got = delivered(mender)
-            if turn.ended and (mender.repairs or turn.tries > 1):
+                self._failed(model, provider, error.status, "" if error.upstream else f": {error}")
+            got = delivered(report)
+            if report.delivery and len(repairs) > len(report.notes):
                 stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="seconds")
-                record = dumps(record_of(turn, api, stamp))
+                record = dumps(record_of(report, self._config, api, stamp))
                 if self.recorder:
                     self.recorder.write(record)
-        status = turn.error.status if turn.error else 200
-        self.ring.add(
-            (now, model, api, outcome, seconds, status, repairs), wrote(mender), got, record
-        )
+        summary = (now, model, api, outcome, seconds, error.status if error else 200, repairs)
+        self.ring.add(summary, wrote(report.tries[0]) if report.tries else [], got, record)
 
     def forwarded(self, model: str, provider: str, status: int, seconds: float) -> None:
         outcome = CANCELLED if not status else ERROR if status >= 300 else CLEAN
-        self.metrics.count("responses", model, outcome, [], None, 0)
+        self.metrics.count("responses", model, outcome, [], [], 0)
         if outcome == ERROR:
             self._failed(model, provider, status, "")
         self.ring.add((time(), model, "responses", outcome, seconds, status, []), [], None, None)

@@ -7,19 +7,23 @@ from typing import NamedTuple
 
 import msgspec
 
+from toolmend.apis.chat.client import ChatExchange
+from toolmend.apis.chat.upstream import ChatCodec, checked_chat
+from toolmend.apis.checks import checked
 from toolmend.jsontext.spans import skip_space
-from toolmend.observe.record import VERSION, Record, WrittenCall
+from toolmend.observe.record import VERSION, Answer, Record
 from toolmend.offer import Offer
-from toolmend.repair.mender import ReplyMender, mender_for
-from toolmend.replies.reader import BodyReader
+from toolmend.repair.calls.assembly import Draft
 from toolmend.settings.config import Config
+from toolmend.settings.profiles import Profile
+from toolmend.turn.report import Report
+from toolmend.turn.states import Done, Emit, NeedData, Send
+from toolmend.turn.turn import Turn, turn_for_reply
 from toolmend.wire import ApiError, Hints, Json
-
-_MISSHAPEN = (AttributeError, TypeError, LookupError)
 
 
 class Replayed(NamedTuple):
-    mender: ReplyMender
+    report: Report
     record: Record | None = None
 
 
@@ -40,10 +44,8 @@ def replay(text: str, request: Json | None, config: Config) -> Iterator[Replayed
                 if isinstance(value, ValueError):
                     raise value
                 yield _document(value, request, config)
-            except (ValueError, *_MISSHAPEN) as error:
-                line = text.count("\n", 0, position) + 1
-                why = error if isinstance(error, ValueError) else "it is not shaped like a reply"
-                yield Unreadable(f"line {line}: {why}")
+            except (ValueError, ApiError) as error:
+                yield Unreadable(f"line {text.count(chr(10), 0, position) + 1}: {error}")
 
 
 def _documents(text: str) -> Iterator[tuple[int, object]]:
@@ -62,73 +64,108 @@ def _document(value: object, request: Json | None, config: Config) -> Replayed:
     if not isinstance(value, dict):
         raise Unreadable("it is neither a record nor a completion")
     if "version" in value and "choices" not in value:
-        if value["version"] != VERSION:
+        if value["version"] not in range(1, VERSION + 1):
             raise Unreadable(
-                f"the record has version {value['version']!r}; this release reads {VERSION}"
+                f"the record has version {value['version']!r}; this release reads 1 to {VERSION}"
             )
         return _record(msgspec.convert(value, Record))
-    completion = value.get("completion") or value.get("response") or value
-    if not completion.get("choices") or "message" not in completion["choices"][0]:
+    completion = checked_chat(value.get("completion") or value.get("response") or value)
+    if not any("message" in each for each in completion.get("choices") or ()):
         raise Unreadable("it is neither a record nor a completion with `choices[0].message`")
-    given = request or value.get("request") or {"tools": value.get("tools")}
-    mender = mender_for(given, config, completion.get("model"))
-    if len(mender.offer.declared) < sum("function" in each for each in given.get("tools") or ()):
-        raise Unreadable("a tool of the request has no name of its own")
-    mender.take_whole(completion)
-    mender.settle(done=True)
-    return Replayed(mender)
+    given = request or checked_request(value.get("request") or value.get("tools") or [])
+    turn = turn_for_reply(given, config, completion.get("model"), streams=False)
+    turn.receive_whole(completion)
+    return Replayed(turn.report())
+
+
+def checked_request(value: object) -> Json:
+    """A saved request, which may lack its model and messages, or be just its list of tools."""
+    request = {"tools": value} if isinstance(value, list) else checked(value, Json)
+    ChatExchange({"model": "-", "messages": [{"role": "user"}]} | request, {}, 0)
+    return request
 
 
 def _stream(text: str, request: Json | None, config: Config) -> Replayed | Unreadable:
-    reader = BodyReader()
-    chunks = reader.feed(text.encode(errors="replace")) + reader.close()
+    codec = ChatCodec()
+    chunks, body = codec.feed(text.encode(errors="replace")) + codec.close(), codec.body
     if not chunks:
-        why = reader.error.message if isinstance(reader.error, ApiError) else None
+        why = body.error and body.error.message
         return Unreadable(why or "it is not a record, a completion or a Chat Completions stream")
-    mender = mender_for(request or {}, config, chunks[0].get("model"))
-    try:
-        for chunk in chunks:
-            mender.feed(chunk)
-    except (ValueError, *_MISSHAPEN):
-        return Unreadable("its events are not shaped like Chat Completions chunks")
-    mender.failed = bool(reader.error or mender.failure(done=reader.done))
-    mender.settle(done=reader.done)
-    return Replayed(mender)
+    turn = turn_for_reply(request or {}, config, chunks[0].get("model"), streams=False)
+    turn.receive(chunks)
+    if isinstance(turn.next_event(), NeedData):
+        turn.end(body.error, done=body.done)
+    return Replayed(turn.report())
 
 
 def _record(record: Record) -> Replayed:
-    setting, reply = record.profile, record.reply
-    # The prompt was not kept, so the markup that was found in it stands in for it.
-    messages = [{"role": "tool", "content": markup} for markup in record.echoed]
-    request = {"model": record.model, "messages": messages, "tools": record.tools}
+    turn, answers = _turn_for(record), [record.reply, *record.later]
+    turn.assume_sent(record.profile.token_limit)
+    while True:
+        match turn.next_event():
+            case NeedData() if answers:
+                _answer(turn, answers.pop(0), answers)
+            case NeedData():
+                turn.end(ApiError(502, "the record holds no further try"))
+            case Send() | Emit():
+                pass
+            case Done():
+                return Replayed(turn.report(), record)
+
+
+def _turn_for(record: Record) -> Turn:
+    setting = record.profile
+    # The prompt was not kept, so what was found in it stands in for it.
+    calls = [{"id": each, "function": {"name": "-"}} for each in record.reused_ids]
+    messages: list[Json] = [{"role": "assistant", "tool_calls": calls}, {"role": "user"}]
+    messages += [{"role": "tool", "content": markup} for markup in record.echoed]
+    request = {
+        "model": record.model,
+        "messages": messages,
+        "tools": record.tools,
+        "tool_choice": record.tool_choice,
+        "max_tokens": setting.token_limit,
+        "parallel_tool_calls": setting.parallel_calls,
+        "response_format": {"type": "json_object" if setting.wants_json else "text"},
+    }
     hints = Hints(
-        review=setting.review, whole_numbers=setting.whole_numbers, freeform=setting.freeform
+        review=setting.review,
+        whole_numbers=setting.whole_numbers,
+        object_arguments=setting.object_arguments,
+        freeform=setting.freeform,
     )
-    mender = ReplyMender(
-        Offer(request | {"tool_choice": record.tool_choice}, hints, setting.renamed),
-        Config(tools=setting.tool_rules),
+    offer = Offer(checked_request(request), hints, setting.renamed, setting.unloaded)
+    offer.misquoted += record.misquoted
+    profile = Profile(
         split_calls=setting.split_calls,
-        token_limit=setting.token_limit,
+        ask_again=setting.ask_again,
+        opens_in_reasoning=setting.opens_in_reasoning,
     )
-    for index, choice in enumerate(reply.choices):
-        pieces = [
-            piece for number, call in enumerate(choice.calls) for piece in _pieces(number, call)
-        ]
+    return Turn(offer, Config(tools=setting.tool_rules), profile)
+
+
+def _answer(turn: Turn, answer: Answer, later: list[Answer]) -> None:
+    entries: list[Json] = []
+    for index, choice in enumerate(answer.choices):
         delta = {
             "reasoning_content": choice.reasoning,
             "content": choice.content,
-            "tool_calls": pieces,
+            "tool_calls": [p for n, call in enumerate(choice.calls) for p in _pieces(n, call)],
         }
-        entries: list[Json] = [{"index": index, "delta": delta}]
-        entries.append({"index": index, "finish_reason": choice.finish_reason})
-        mender.feed({"choices": entries, "usage": reply.usage})
-    mender.failed = reply.failed
-    mender.settle(done=reply.done)
-    return Replayed(mender, record)
+        entries.append({"index": index, "delta": delta, "finish_reason": choice.finish_reason})
+    turn.receive([checked_chat({"choices": entries, "usage": answer.usage})])
+    error = ApiError(answer.status, "the upstream failed", code=answer.code)
+    if later and later[0].quoted and later[0].choices:
+        error.upstream = {"failed_generation": later[0].choices[0].content}
+    if isinstance(turn.next_event(), NeedData):
+        turn.end(error if answer.failed else None, done=answer.done)
 
 
-def _pieces(index: int, call: WrittenCall) -> list[Json]:
+def _pieces(index: int, call: Draft) -> list[Json]:
     """Deltas that assemble into the call. A void one gets the end of its name too late."""
     name, late = (call.name[:-1], call.name[-1:]) if call.void else (call.name, "")
-    functions = [{"name": name}, *({"arguments": each} for each in call.fragments), {"name": late}]
-    return [{"index": index, "id": call.id, "function": function} for function in functions]
+    kind, key = (
+        ("custom", "input") if call.fields.get("type") == "custom" else ("function", "arguments")
+    )
+    parts = [{"name": name}, *({key: each} for each in call.fragments), {"name": late}]
+    return [{"index": index, "id": call.id, kind: part} for part in parts]

@@ -14,7 +14,7 @@ def prepare(request: Json, offer: Offer, profile: Profile) -> Json:
     body = request.copy()
     body["messages"] = history.mended(body["messages"])
     if profile.emulate_tools:
-        emulation.emulate(body)
+        emulation.emulate(body, offer, profile.emulation_tag)
     else:
         tools.adapt(body, offer, profile)
     fields.adapt(body, profile)

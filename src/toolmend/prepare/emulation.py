@@ -6,7 +6,7 @@ whatever could pass for a frame or a template's token gets a backslash, so it ca
 
 import re
 
-from toolmend.prepare.fields import forces_call
+from toolmend.offer import Offer
 from toolmend.prepare.roles import with_system_text
 from toolmend.wire import Json, dumps, text_of
 
@@ -17,7 +17,7 @@ You can use these tools:
 </tools>
 
 To use a tool, write this on a line of its own, with the tool's name and its arguments as JSON:
-<tool_call>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</tool_call>
+<{tag}>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</{tag}>
 {count}
 {when}"""
 _OPTIONAL = """\
@@ -25,36 +25,33 @@ First check that a tool does exactly what is asked. If none does, or a required 
 given, do not call any: say so in plain words."""
 _RESULT = "<tool_response>"
 _MARKUP = re.compile(
-    r"([<◂])(?=\s*/?\s*(?:tool_(?:response|call)|s>|(?:start|end)_of_turn)|[|｜]|\w+\|>)"
+    r"([<◂])(?=\s{0,16}+/?\s{0,16}+(?:tool_(?:response|call|use)|s>|(?:start|end)_of_turn)|[|｜]|\w+\|>)"
     r"|(\[)(?=/?(?:INST|TOOL_|SYSTEM_PROMPT)|e~\[)|(\])(?=~!?b)|(<)(?=seed:[be]os>|[be]os>)",
     re.IGNORECASE,
 )
 
 
-def emulate(body: Json) -> None:
-    messages = [_as_text(message) for message in body["messages"]]
-    functions = [tool["function"] for tool in body.get("tools") or () if "function" in tool]
-    if functions and body.get("tool_choice") != "none":
-        messages = with_system_text(messages, _prompt(body, functions))
+def emulate(body: Json, offer: Offer, tag: str) -> None:
+    messages = [_as_text(message, tag) for message in body["messages"]]
+    if functions := [each for name, each in offer.tools.items() if name not in offer.unloaded]:
+        messages = with_system_text(messages, _prompt(offer, functions, tag))
         body["stop"] = body.get("stop") or [_RESULT]  # or the model goes on to invent the result
     body["messages"], body["tools"] = messages, None
 
 
-def _prompt(body: Json, functions: list[Json]) -> str:
+def _prompt(offer: Offer, functions: list[Json], tag: str) -> str:
     keys = ("name", "description", "parameters")
     tools = "\n".join(dumps({k: f[k] for k in keys if f.get(k)}).decode() for f in functions)
     count = "If the request needs several calls, write all of them now, one on each line."
-    if body.get("parallel_tool_calls") is False:
+    if not offer.allows_parallel_calls:
         count = "Write at most one call."
     when = _OPTIONAL
-    if forces_call(body):
-        choice = body["tool_choice"]
-        name = (choice.get("function") or {}).get("name") if isinstance(choice, dict) else None
-        when = f"You must call {name or 'a tool'} now."
-    return _PROMPT.format(tools=tools, count=count, when=when)
+    if offer.forces_call:
+        when = f"You must call {functions[0]['name'] if len(functions) == 1 else 'a tool'} now."
+    return _PROMPT.format(tools=tools, count=count, when=when, tag=tag)
 
 
-def _as_text(message: Json) -> Json:
+def _as_text(message: Json, tag: str) -> Json:
     if message.get("role") == "tool":
         content = message["content"]
         result = _MARKUP.sub(lambda match: f"{match[0]}\\", text_of(content))
@@ -70,6 +67,6 @@ def _as_text(message: Json) -> Json:
     calls = (
         f'{{"name": {dumps(f["name"]).decode()}, "arguments": {f["arguments"]}}}' for f in functions
     )
-    lines = [text_of(message.get("content")), *(f"<tool_call>{call}</tool_call>" for call in calls)]
+    lines = [text_of(message.get("content")), *(f"<{tag}>{call}</{tag}>" for call in calls)]
     rest = {key: value for key, value in message.items() if key != "tool_calls"}
     return {**rest, "content": "\n".join(filter(None, lines))}

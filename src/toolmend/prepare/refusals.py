@@ -7,8 +7,6 @@ Chat Completions client chose its own fields, and should hear that they were ref
 import re
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from toolmend.settings.profiles import Profile
 from toolmend.wire import ApiError, Hints, Json
 
@@ -33,7 +31,7 @@ _OPTIONAL_FIELDS = {
 
 
 class Lesson(NamedTuple):
-    profile: Profile
+    changes: Json  # to the profile's fields
     detail: str
     lasting: bool = True  # it holds for later requests too
 
@@ -45,7 +43,7 @@ def learn(error: ApiError, body: Json, profile: Profile, hints: Hints) -> Lesson
     if body.get("tools") and _NO_TOOLS.search(said) and "parallel" not in said:
         detail = "the upstream does not support tools for this model, so they are emulated"
         lasting = not any(word in said for word in _OTHER_FEATURES)
-        return Lesson(replace(profile, emulate_tools=True), detail, lasting)
+        return Lesson({"emulate_tools": True}, detail, lasting)
     if not (hints.translated or hints.review):
         return None
     if "response_format" in body and _NO_SCHEMA.search(said):
@@ -54,7 +52,7 @@ def learn(error: ApiError, body: Json, profile: Profile, hints: Hints) -> Lesson
         )
         if weaker:
             detail = f"the upstream refuses {profile.structured_output}, so it gets {weaker}"
-            return Lesson(replace(profile, structured_output=weaker), detail, lasting=False)
+            return Lesson({"structured_output": weaker}, detail, lasting=False)
     refused = [name for name, words in _OPTIONAL_FIELDS.items() if any(w in said for w in words)]
     # If the room kept for the answer is most of the window, compacting would not help.
     window, limit = _WINDOW.search(said), body.get("max_tokens") or 0
@@ -64,6 +62,6 @@ def learn(error: ApiError, body: Json, profile: Profile, hints: Hints) -> Lesson
         refused += ["max_tokens", "max_completion_tokens"]
     if dropped := [name for name in refused if name in body]:
         detail = f"the upstream refuses {dropped[0]}, so it is left out"
-        changed = replace(profile, drop_fields=[*profile.drop_fields, *dropped])
+        changed = {"drop_fields": [*profile.drop_fields, *dropped]}
         return Lesson(changed, detail, lasting=dropped == ["stream_options"])
     return None

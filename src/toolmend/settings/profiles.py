@@ -37,12 +37,15 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     api: Api = "chat"
     split_calls: bool = False
     emulate_tools: bool = False
-    ask_again: Annotated[int, msgspec.Meta(ge=0, le=8)] = 1
+    emulation_tag: Literal["tool_call", "tool_use"] = "tool_call"
+    ask_again: Annotated[int, msgspec.Meta(ge=0, le=8)] = 2
     context_window: Positive | None = None
     max_output_tokens: Positive | None = None
     attachments: bool = True
     review_model: str | None = None
 
+    opens_in_reasoning: bool | None = None  # None leaves it to what the model's replies show
+    seen_opening_in_reasoning: bool = False
     reasoning_levels: list[str] = []
     efforts: dict[str, str] = {}
     effort_field: str = "reasoning_effort"

@@ -1,205 +1,233 @@
-"""One exchange with a model, without I/O. Whoever drives it sends `body` and hands back the bytes.
+"""One exchange with a model, as a state machine. Every driver is the same loop:
 
     while True:
-        status, data = send(turn.body)
-        if status != 200 and turn.refused(error): continue   # the request was changed
-        for each read: deliver(turn.receive(read))
-        if not turn.end(): break                             # True: it is asking again
-    deliver(turn.last_chunks() or turn.completion()), then turn.error if there is one
+        match turn.next_event():
+            case Send(body): ...      # send it
+            case NeedData(): ...      # read, and call receive, receive_whole or end
+            case Emit(chunks): ...    # pass them on
+            case Done(delivery): ...  # give the client the rest, and stop
 
-Only the first reply's prose reaches the client. A later try gives its calls and its usage, and if
-it fails, the first reply goes out as it would have.
+- Only the first try streams. A later one is held until it is known to stand.
+- If no later try stands, the first goes out as it would have.
+- Cost: one call to the mender for each chunk. Nothing is copied for a reply that needs no repair.
 """
+
+from typing import cast
+
+from msgspec.structs import replace
 
 from toolmend.offer import Offer
 from toolmend.prepare import prepare
-from toolmend.prepare.feedback import Fault, asking_again
-from toolmend.prepare.fields import forces_call
 from toolmend.prepare.refusals import learn
-from toolmend.repair.mender import ReplyMender, limit_of
-from toolmend.repair.verdict import Outcome, Verdict
-from toolmend.replies.forms import as_chunk, as_completion, summed
-from toolmend.replies.reader import BodyReader
-from toolmend.settings.config import Config, Provider
+from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.settings.config import Config
 from toolmend.settings.profiles import Profile, profile_for
-from toolmend.wire import NO_HINTS, ApiError, Ending, Hints, Json, Repair
+from toolmend.turn.asking import Question, question_after, quoted_reply, replaces
+from toolmend.turn.delivery import Delivery
+from toolmend.turn.forms import as_chunk
+from toolmend.turn.loops import loop_note
+from toolmend.turn.reasons import PARSER, Doubt, doubt_about
+from toolmend.turn.report import Report
+from toolmend.turn.states import (
+    NEED_DATA,
+    STEPS,
+    Done,
+    Emit,
+    Event,
+    IllegalStep,
+    Send,
+    State,
+    Step,
+)
+from toolmend.turn.tries import Try, token_limit_of
+from toolmend.wire import PARSER_FAILED, ApiError, Json, Repair, Reply
 
-_MISSHAPEN = (AttributeError, TypeError, LookupError, ValueError, RecursionError)
-_MAX_LESSONS = 1024
+_AS_THE_CLIENT_ASKED = Question()
 
 
 class Turn:
     def __init__(
-        self,
-        request: Json,
-        config: Config,
-        profile: Profile,
-        hints: Hints = NO_HINTS,
-        extra: Json | None = None,
+        self, offer: Offer, config: Config, profile: Profile, extra: Json | None = None
     ) -> None:
         """`extra` holds the provider's own body fields, which override the request's."""
-        self._extra = extra
-        self.request, self.config, self.profile, self.hints = request, config, profile, hints
-        self.streams = bool(request.get("stream"))
-        self.error: ApiError | None = None
-        self.notes: list[Repair] = []  # about the request, and about asking again
-        self.learned: Profile | None = None  # what later requests to this model should start from
-        self.tries = 1
-        self.ended = False
-        self.first_usage: Json | None = None  # before later tries were added to it
-        self._folded: list[Json] = []  # chunks that go out only with the ending
-        self._ask(request)
-        self.first = self._mender
+        self._offer, self._tools = offer, Toolbox(offer, config)
+        self._profile, self._extra = profile, extra
+        self._streams = bool(offer.request.get("stream"))
+        self._state = State.READY
+        self._report = Report(offer)
+        self._question = _AS_THE_CLIENT_ASKED
+        self._body: Json = {}  # the last request, without `extra`
+        self._emit: Emit | None = None
+        self._text_ended = False
+        self._standing_doubt: Doubt | None = None
 
-    def _ask(self, request: Json) -> None:
-        self._asked = request
-        offer = Offer(self.request, self.hints)
-        self.body = prepare(request, offer, self.profile)
-        if self._extra:
-            self.body |= self._extra
-        self._reader = BodyReader()
-        self.over = False  # the rest of this body can be ignored
-        self._mender = ReplyMender(
-            offer,
-            self.config,
-            split_calls=self.profile.split_calls,
-            token_limit=limit_of(self.body),
-        )
+    def report(self) -> Report:
+        return self._report
 
-    @property
-    def repairs(self) -> list[Repair]:
-        return self.notes + self.first.repairs
+    def next_event(self) -> Event:
+        if emit := self._emit:
+            self._emit = None
+            return emit
+        if self._state is State.READING:
+            return NEED_DATA
+        return Done(self._report.delivery) if self._report.delivery else self._send()
 
-    def refused(self, error: ApiError) -> bool:
-        """Take an error status. True if `body` was changed and is worth sending again."""
-        ours = {key: value for key, value in self.body.items() if key not in (self._extra or ())}
-        lesson = learn(error, ours, self.profile, self.hints)
-        if not lesson:
-            return False
-        self.profile = lesson.profile
-        if lesson.lasting and not self.notes:
-            self.learned = lesson.profile
-        self.notes.append(Repair("request", lesson.detail))
-        self._ask(self._asked)
-        if self.tries == 1:
-            self.first = self._mender
-        return True
+    def assume_sent(self, token_limit: int | None = None) -> None:
+        """For a driver whose reply answers a request that someone else has made."""
+        self._step(Step.SEND)
+        self._begin(token_limit or token_limit_of(self._offer.request))
 
-    def receive(self, data: bytes) -> list[Json]:
-        """The chunks that the client can have now."""
-        chunks = self._reader.feed(data)
-        self.over = self._reader.over
-        return self._mend(chunks) if chunks else chunks
-
-    def _mend(self, chunks: list[Json]) -> list[Json]:
-        out: list[Json] = []
+    def receive(self, chunks: list[Reply]) -> None:
+        self._step(Step.RECEIVE)
+        current = self._try
         try:
-            for chunk in chunks:
-                out += self._mender.feed(chunk)
-        except _MISSHAPEN as error:
-            self._reader.error, self.over = _misshapen(error), True
-        if self.streams:
-            return out if self.tries == 1 else []
-        self._folded += out if self.tries == 1 else ()
-        return []
-
-    def end(self, error: ApiError | None = None) -> bool:
-        """Take the end of the body, or the error that took its place. True to ask again."""
-        reader, mender = self._reader, self._mender
-        try:
-            if not error:
-                self._read_rest()
-        except ApiError as failure:
-            error = failure
-        except _MISSHAPEN as failure:
-            error = _misshapen(failure)
-        done = reader.done or not reader.streamed
-        error = error or reader.error or mender.failure(done=done)
-        mender.failed = error is not None
-        mender.settle(done=done)
-        if mender is self.first:
-            self.error, self.first_usage = error, mender.usage
+            passed = [each for chunk in chunks if (each := current.reply.feed(chunk))]
+        except ApiError as error:
+            return self.end(error)
+        choice = current.choice
+        writing_call = bool(choice and choice.writing_call)
+        if self._streams and len(self._report.tries) == 1:
+            self._say(passed, ends_text=writing_call)
         else:
-            self._weigh(mender)
-        self.ended = bool(error) or not self._asks_again(mender)
-        return not self.ended
-
-    def _read_rest(self) -> None:
-        reader = self._reader
-        if reader.streamed:
-            chunks = reader.close()
-        elif self.streams:
-            chunks = [as_chunk(reader.completion())]
-        else:
-            return self._mender.take_whole(reader.completion())
-        self._folded += self._mend(chunks)
+            current.held += passed
+        if choice and writing_call and choice.repeating and len(current.reply.choices) == 1:
+            choice.drop_unfinished()
+            self._report.notes.append(
+                Repair("repeat", "stopped a reply that kept repeating a call")
+            )
+            self.end(done=True)
         return None
 
-    def _asks_again(self, mender: ReplyMender) -> bool:
-        if len(mender.outcomes) != 1 or self.tries > self.profile.ask_again:
+    def receive_whole(self, completion: Reply, *, garbled: bool = False) -> None:
+        """Take a reply that came in one piece, which ends it."""
+        if self._streams:
+            self.receive([as_chunk(completion)])
+            return self.end(done=True, garbled=garbled) if self._state is State.READING else None
+        self._step(Step.RECEIVE)
+        try:
+            self._try.reply.take_whole(completion)
+        except ApiError as error:
+            return self.end(error)
+        return self.end(done=True, garbled=garbled)
+
+    def end(
+        self, error: ApiError | None = None, *, done: bool = False, garbled: bool = False
+    ) -> None:
+        """Take the end of the reply, or the error that took its place.
+
+        `done` says that the stream marked its end, and `garbled` that a byte of it was not UTF-8.
+        """
+        current, report = self._try, self._report
+        if error and not current.reply.choices and self._learns_from(error):
+            report.tries.pop()
+            return self._step(Step.SEND_AGAIN)
+        self._step(Step.RECEIVE)
+        current.settle(error, done=done, garbled=garbled)
+        doubt = self._weigh(current) if self._profile.ask_again else None
+        if doubt and len(report.tries) <= self._profile.ask_again:
+            report.doubts.append(doubt)
+            self._question = question_after(current, report.doubts, self._question)
+            self._say([], ends_text=self._streams)
+            return self._step(Step.ASK_AGAIN)
+        self._learn_reasoning(report.tries[0])
+        report.delivery = Delivery(report.tries[0], report.tries[report.standing])
+        return self._step(Step.DELIVER)
+
+    def _step(self, step: Step) -> None:
+        try:
+            self._state = STEPS[self._state][step]
+        except KeyError:
+            raise IllegalStep(f"a turn that is {self._state.name} cannot {step.name}") from None
+
+    def _say(self, chunks: list[Reply], *, ends_text: bool) -> None:
+        ends_text, self._text_ended = ends_text > self._text_ended, ends_text
+        if self._emit:
+            self._emit = Emit(self._emit.chunks + chunks, ends_text or self._emit.ends_text)
+        elif chunks or ends_text:
+            self._emit = Emit(chunks, ends_text)
+
+    def _send(self) -> Send:
+        self._step(Step.SEND)
+        offer, question, profile = self._offer, self._question, self._profile
+        may_add = profile.ask_again and offer.tools and not offer.hints.review
+        if may_add and question is _AS_THE_CLIENT_ASKED and (note := loop_note(offer.messages)):
+            question = self._question = Question([note])
+            self._report.notes.append(Repair("loop", "told the model that it repeats itself"))
+        request = offer.request
+        if question.added:
+            request = {**request, "messages": [*offer.messages, *question.added]}
+        if question.bypass:
+            profile = replace(profile, emulate_tools=True, emulation_tag="tool_use")
+        elif question.forced and not profile.emulate_tools:
+            choice = {"type": "function", "function": {"name": question.forced}}
+            request = {**request, "tool_choice": choice}
+        body = self._body = prepare(request, offer, profile)
+        body = body | self._extra if self._extra else body
+        self._begin(token_limit_of(body) or token_limit_of(offer.request))
+        return Send(body, question, profile)
+
+    def _begin(self, token_limit: int | None) -> None:
+        self._try = Try(self._tools, self._profile, token_limit)
+        self._report.tries.append(self._try)
+
+    def _learns_from(self, error: ApiError) -> bool:
+        """Whether the request was refused for something that can be changed."""
+        if not self._body or error.code == PARSER_FAILED:
             return False
-        [outcome], [choice] = mender.outcomes.values(), mender.choices.values()
-        failed = outcome.verdict is Verdict.IN_DOUBT or (
-            not outcome.calls and forces_call(self.request)
-        )
-        if (
-            not failed
-            or _is_final(outcome)
-            or self.hints.review
-            or self.request.get("tool_choice") == "none"
-        ):
-            return False
-        faults = []
-        for each in outcome.problems:
-            name, arguments = each.written.name, each.written.arguments if choice.assembly else None
-            unknown = bool(name) and not mender.tools.resolve(name)
-            faults.append(Fault(name, each.problem or "", arguments, unknown))
-        why = faults[0].problem if faults else "a call was required and there was none"
-        self.notes.append(Repair("ask_again", f"asked the model again: {why}"))
-        self.tries += 1
-        text, offered = "".join(choice.text), list(mender.offer.tools)
-        self._ask(asking_again(self._asked, text, faults, offered))
-        return True
+        if self._question.forced and 400 <= error.status < 429:
+            self._question = replace(self._question, forced=None)
+            return True
+        ours = {key: value for key, value in self._body.items() if key not in (self._extra or ())}
+        if lesson := learn(error, ours, self._profile, self._offer.hints):
+            self._profile = replace(self._profile, **lesson.changes)
+            self._report.learned |= lesson.changes if lesson.lasting else {}
+            self._report.notes.append(Repair("request", lesson.detail))
+        return bool(lesson)
 
-    def _weigh(self, second: ReplyMender) -> None:
-        usage = summed(self.first.usage, second.usage)
-        self.first.usage = usage if isinstance(usage, dict) else None
-        sound = [
-            each.calls and not (each.problems or _is_final(each))
-            for each in second.outcomes.values()
-        ]
-        if sound == [True]:
-            self.first.adopt(second)
-        else:
-            self.notes.append(Repair("ask_again", "the next try failed too", applied=False))
+    def _weigh(self, latest: Try) -> Doubt | None:
+        """Let the latest try stand if it may. Returns why the model should be asked once more."""
+        report = self._report
+        doubt = doubt_about(latest, [each.reason for each in report.doubts])
+        latest.doubted = bool(doubt)
+        standing, about = report.tries[report.standing], self._standing_doubt
+        if not about or replaces(latest, standing, about, doubt):
+            report.standing, self._standing_doubt = len(report.tries) - 1, doubt
+        if doubt and doubt.reason is PARSER and (quoted := self._quoted_by(latest)):
+            standing, about = report.tries[report.standing], self._standing_doubt or doubt
+            if replaces(quoted, standing, about, None):
+                report.doubts.append(doubt)
+                report.tries.append(quoted)
+                report.standing = len(report.tries) - 1
+                return None
+        return doubt
 
-    def last_chunks(self) -> list[Json]:
-        return self._folded + self.first.last_chunks()
+    def _quoted_by(self, failed: Try) -> Try | None:
+        """The reply that a parser's error quotes, if all its calls can run."""
+        if not (text := quoted_reply(failed)):
+            return None
+        quoted = Try(self._tools, failed.profile, None)
+        quoted.quoted = True
+        message = {"role": "assistant", "content": text}
+        head = {"id": "chatcmpl-toolmend", "created": 0, "model": self._offer.model}
+        chunk = as_chunk(cast(Reply, {**head, "choices": [{"message": message}]}))
+        quoted.held += filter(None, [quoted.reply.feed(chunk)])
+        quoted.settle(None, done=True)
+        return quoted if quoted.outcomes[0].calls and not doubt_about(quoted, []) else None
 
-    def completion(self) -> Json:
-        return self.first.completion() if self.first.whole else as_completion(self.last_chunks())
-
-
-class Lessons:
-    """Profiles, as changed by what upstreams have refused, so that each refusal is met once."""
-
-    def __init__(self) -> None:
-        self._learned: dict[tuple[str, Provider], Profile] = {}
-
-    def profile(self, model: str, config: Config, provider: Provider) -> Profile:
-        return self._learned.get((model, provider)) or profile_for(model, config, provider)
-
-    def keep(self, turn: Turn, provider: Provider) -> None:
-        if turn.learned and not turn.error and len(self._learned) < _MAX_LESSONS:
-            self._learned[turn.request["model"], provider] = turn.learned
+    def _learn_reasoning(self, first: Try) -> None:
+        """A closer with no opener shows that the model's prompt opens its reasoning."""
+        choice = first.choice
+        is_unknown = self._profile.opens_in_reasoning is None
+        if choice and is_unknown and (choice.lone_closer or choice.never_closed):
+            self._report.learned["seen_opening_in_reasoning"] = choice.lone_closer
 
 
-def _is_final(outcome: Outcome) -> bool:
-    return (
-        outcome.ending is not Ending.CLEAN or outcome.over_budget or outcome.verdict is Verdict.TEXT
-    )
-
-
-def _misshapen(error: Exception) -> ApiError:
-    kind = type(error).__name__
-    return ApiError(502, f"the upstream's reply does not have the shape of a completion ({kind})")
+def turn_for_reply(
+    request: Json, config: Config, reply_model: object = None, *, streams: bool
+) -> Turn:
+    """A turn that only mends a reply which is at hand. It cannot ask again."""
+    model = str(request.get("model") or reply_model or "")
+    offer = Offer({**request, "model": model, "stream": streams})
+    turn = Turn(offer, config, replace(profile_for(model, config), ask_again=0))
+    turn.assume_sent()
+    return turn

@@ -1,8 +1,4 @@
-"""A mended reply as a message, or as its events.
-
-`input` must be an object, and clients complete partial JSON. So broken arguments travel as
-`{"INVALID_JSON": text}`, or are withheld if the tool would accept that.
-"""
+"""A mended reply as a message, or as its events."""
 
 from collections.abc import Mapping
 
@@ -11,13 +7,9 @@ import msgspec
 from toolmend.apis import carry
 from toolmend.apis.messages.request import to_chat
 from toolmend.apis.translation import Translation
-from toolmend.offer import Offer
-from toolmend.repair.calls.candidates import parse_object
-from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.settings.config import DEFAULT_CONFIG
-from toolmend.wire import OVERFLOW, ApiError, Hints, Json, dumps
+from toolmend.wire import OVERFLOW, ApiError, Hints, Json, ToolCall, dumps
 
-_HINTS = Hints(translated=True)
+_HINTS = Hints(translated=True, object_arguments=True)
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -75,29 +67,23 @@ class MessagesExchange(Translation):
     def _close_block(self, kind: str, text: str) -> None:
         self._stop(_block(kind, text))
 
-    def _call(self, call: Json) -> bool:
+    def _call(self, call: ToolCall) -> None:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
-        if parse_object(arguments) is None:
-            wrapped = {"INVALID_JSON": arguments}
-            tool = Toolbox(Offer(self.request), DEFAULT_CONFIG).resolve(name)
-            if tool and tool.schema.fits(wrapped):
-                return False
-            arguments = dumps(wrapped).decode()
         block = {"type": "tool_use", "id": call["id"], "name": name, "input": {}}
         self._start(block)
         self._delta({"type": "input_json_delta", "partial_json": arguments})
         self._stop(block | {"input": msgspec.Raw(arguments.encode(errors="backslashreplace"))})
-        return True
 
     def _conclude(self) -> Json:
         if token := carry.packed(self._calls, self._details):
             block = {"type": "redacted_thinking", "data": token}
             self._start(block)
             self._stop(block)
-        delivered = [call for call in self._calls if self._call(call)]
-        reason = _STOP_REASONS.get(self._finish.get("finish_reason", ""))
-        ending = {
-            "stop_reason": reason or ("tool_use" if delivered else "end_turn"),
+        for call in self._calls:
+            self._call(call)
+        reason = _STOP_REASONS.get(self._finish.get("finish_reason") or "")
+        ending: Json = {
+            "stop_reason": reason or ("tool_use" if self._calls else "end_turn"),
             "stop_sequence": None,
         }
         # vLLM and SGLang say which sequence stopped the reply.

@@ -7,12 +7,12 @@
 from collections.abc import Mapping
 
 from toolmend.apis import carry
-from toolmend.apis.chat import ChatExchange
+from toolmend.apis.chat.client import ChatExchange
 from toolmend.apis.responses.request import to_chat
 from toolmend.apis.responses.tools import RAW_KEY, SEARCH, Origin
 from toolmend.apis.translation import Translation
 from toolmend.repair.calls.candidates import parse_object
-from toolmend.wire import OVERFLOW, ApiError, Hints, Json
+from toolmend.wire import OVERFLOW, ApiError, Hints, Json, ToolCall
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 # For each kind of block: its item, the list that holds its part, and the names of its events.
@@ -106,7 +106,7 @@ class ResponsesExchange(Translation):
         cut = self._finish.get("finish_reason") in _INCOMPLETE
         self._finish_item({holder: [part], "status": "incomplete" if cut else "completed"})
 
-    def _call(self, call: Json) -> None:
+    def _call(self, call: ToolCall) -> None:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         origin = self._origins.get(name) or Origin("function", name, None)
         value = (parse_object(arguments) or {}) if origin.kind != "function" else {}
@@ -141,7 +141,7 @@ class ResponsesExchange(Translation):
         for call in self._calls:
             self._call(call)
         usage = self._counted()
-        reason = _INCOMPLETE.get(self._finish.get("finish_reason", ""))
+        reason = _INCOMPLETE.get(self._finish.get("finish_reason") or "")
         status = "incomplete" if reason else "completed"
         response = self._response | {
             "status": status,

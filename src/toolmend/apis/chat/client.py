@@ -1,4 +1,4 @@
-"""Chat Completions: the inner form itself, so only what repair relies on is checked."""
+"""A Chat Completions client. It speaks the inner form, so only what repair relies on is checked."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -7,7 +7,7 @@ import msgspec
 
 from toolmend.apis.checks import ModelName, checked
 from toolmend.apis.exchange import Exchange
-from toolmend.wire import ApiError, Json, dumps
+from toolmend.wire import ApiError, Json, Reply, dumps
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -57,10 +57,10 @@ class ChatExchange(Exchange):
         checked(body, _Request)
         self.request = body
 
-    def whole(self, completion: Json) -> bytes:
+    def whole(self, completion: Reply) -> bytes:
         return dumps(completion)
 
-    def events(self, chunks: list[Json]) -> bytes:
+    def events(self, chunks: list[Reply]) -> bytes:
         if len(chunks) == 1:
             return b"data: %b\n\n" % dumps(chunks[0])
         return b"".join([b"data: %b\n\n" % dumps(chunk) for chunk in chunks])

@@ -1,8 +1,9 @@
 """An upstream's error, in any of the shapes that servers use, as an ApiError."""
 
+import contextlib
 import re
 
-from toolmend.wire import OVERFLOW, ApiError, Json, loads
+from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, Json, loads
 
 _MAX_MESSAGE = 4096
 _OVERFLOW_WORDINGS = (
@@ -29,6 +30,7 @@ _OVERFLOW_WORDINGS = (
     "prompt is too long",
     "prompt too long",
     "input is too long",
+    "exceeds the context length",
     "prompt exceeds max length",
     "exceeded model token limit",
     "input token length too long",
@@ -39,6 +41,19 @@ _OVERFLOW_WORDINGS = (
     "range of input length",
     "while limit is",
 )
+# The server's own parser or validator gave up on what the model wrote.
+_PARSER_WORDINGS = (
+    *("tool_use_failed", "output_parse_failed", "failed to call a function"),
+    *("parsing tool call", "parse tool call", "parse function call", "parse arguments for tool"),
+    *("tool call parsing", "tool call validation failed", "failed to generate tool"),
+    *("xml syntax error", "failed to parse xml", "expected element type <"),
+    *("failed to parse input at pos", "does not match the expected peg", "invalid diff:"),
+    *("tokens remaining in message header", "while expecting start token", "parse fc related"),
+    *("invalid sequence as part of tooluse", "malformed function call", "malformed_function_call"),
+    *("malformed tool call", "unexpected tool call", "repair failed to produce valid json"),
+    *("model generated an invalid tool call", "model produced an invalid tool call"),
+)
+_NOT_THE_REQUESTS_FAULT = (401, 402, 403, 429)
 _TAG = re.compile(r"<[^<>]{0,200}>")
 
 
@@ -63,6 +78,14 @@ def _clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length].rpartition(" ")[0] + " ..."
 
 
+def _cause(raw: object) -> str:
+    with contextlib.suppress(ValueError):
+        raw = loads(raw) if isinstance(raw, str) else raw
+    raw = raw[0] if isinstance(raw, list) and raw else raw
+    error = (raw.get("error") or raw) if isinstance(raw, dict) else raw
+    return str((error.get("message") or error) if isinstance(error, dict) else error)
+
+
 def from_json(value: object, status: int | None = None, retry_after: str | None = None) -> ApiError:
     """Without a status, the error came inside a stream or under a 200."""
     if isinstance(value, list) and value:
@@ -72,14 +95,19 @@ def from_json(value: object, status: int | None = None, retry_after: str | None 
     message = _clipped(str(fields.get("message") or fields.get("detail") or error), _MAX_MESSAGE)
     code, param = fields.get("code"), fields.get("param")
     if status is None:
-        is_status = str(code).isdigit() and len(str(code)) == 3 and 400 <= int(str(code)) < 600
-        status = int(str(code)) if is_status else 502
+        status = int(str(code)) if re.fullmatch("[45][0-9][0-9]", str(code)) else 502
     # Only its own words count: a validation error also quotes the prompt.
-    metadata = fields.get("metadata")
     words = [*map(fields.get, ("message", "detail", "code", "type"))]
-    words.append(metadata.get("raw") if isinstance(metadata, dict) else None)
+    if isinstance(metadata := fields.get("metadata"), dict) and (raw := metadata.get("raw")):
+        cause = _cause(raw)  # a router wraps the error of the host that it chose
+        message = message if cause in message else _clipped(f"{message}: {cause}", _MAX_MESSAGE)
+        words.append(raw if isinstance(raw, str) else cause)
+    words.append(metadata.get("error_type") if isinstance(metadata, dict) else None)
     said = " ".join(each[:_MAX_MESSAGE] for each in words if isinstance(each, str)).lower()
-    if status != 429 and any(wording in said for wording in _OVERFLOW_WORDINGS):
+    # A parser's error quotes the model, who may have written anything, so it is looked for first.
+    if status not in _NOT_THE_REQUESTS_FAULT and any(each in said for each in _PARSER_WORDINGS):
+        code = PARSER_FAILED
+    elif status != 429 and any(wording in said for wording in _OVERFLOW_WORDINGS):
         status, code = 400, OVERFLOW
     return ApiError(
         status,

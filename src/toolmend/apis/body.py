@@ -1,0 +1,164 @@
+"""Cut an upstream's body into JSON events, or keep it whole, whichever it turns out to be.
+
+- Any line ending will do, and a read may end anywhere, even inside a character.
+- Comments and pings are skipped, also before a whole body. A bare line of JSON is an event.
+- A byte that is not UTF-8 is replaced, and noted.
+- Cost: one split per read and one decode per event. A run of events that differ only in one
+  string is decoded once.
+"""
+
+import re
+from collections.abc import Callable
+from typing import cast
+
+from toolmend.apis import errors
+from toolmend.wire import ApiError, Json, loads
+
+# Given an event, the key of its string, and that string in each event of the run: whether the
+# event could be changed to say what the whole run says.
+Join = Callable[[Json, str, list[str]], bool]
+
+_EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:")
+_COMMENTS = re.compile(rb"(?:[ \t\r\n\xef\xbb\xbf]++|:[^\r\n]*+[\r\n])*+")
+_STRING = re.compile(
+    rb'"(content|reasoning_content|reasoning|arguments|text|thinking|partial_json)": ?'
+    rb'"((?:[^"\\]|\\.)++)"'
+)
+
+
+class BodyReader:
+    def __init__(self, join: Join | None = None, *, lines: bool = False) -> None:
+        """`lines` says that the body is a stream with one JSON value on each line."""
+        self.streamed = lines
+        self.done = False  # the stream has said so
+        self.error: ApiError | None = None  # once this or `done` is set, the rest is ignored
+        self.garbled = False
+        self._join = join
+        self._whole = False
+        self._buffer: list[bytes] = []
+        self._data: list[bytes] = []  # the lines of an event that takes several
+
+    def feed(self, data: bytes) -> list[Json]:
+        """The events that this read completes."""
+        if not self.streamed:
+            return self._before_stream(data)
+        if self._buffer or data[-1:] != b"\n":
+            data = self._complete_lines(data)
+        if 13 in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *blocks, rest = data.split(b"\n\n")
+        events: list[Json] = []
+        position = unjoinable = 0
+        while position < len(blocks) and not (self.done or self.error):
+            block, position = blocks[position], position + 1
+            if self._data or block[:7] != b"data: {" or not (event := _object(block[6:])):
+                self._read_lines([*block.split(b"\n"), b""], events)
+                continue
+            events.append(event)
+            if unjoinable < position < len(blocks) and self._join:
+                key, strings = _run(block, blocks, position)
+                if len(strings) > 1 and _joined(event, key, strings, self._join):
+                    position += len(strings) - 1
+                else:
+                    unjoinable = position + len(strings) - 1
+        if rest:
+            self._read_lines(rest.split(b"\n")[:-1], events)
+        return events
+
+    def close(self) -> list[Json]:
+        """A last event that lacks its newline."""
+        return self.feed(b"\n\n") if self.streamed else []
+
+    def whole(self) -> object:
+        """The body, if it was no stream."""
+        body = b"".join(self._buffer)
+        try:
+            return self._decoded(body)
+        except ValueError:
+            said = errors.excerpt(body) if body[:1] != b"{" else "its JSON is broken"
+            problem = f"the upstream's reply is not a completion: {said or 'it is empty'}"
+            raise ApiError(502, problem, upstream={"message": problem}) from None
+
+    def _before_stream(self, data: bytes) -> list[Json]:
+        self._buffer.append(data)
+        if self._whole:
+            return []
+        start = b"".join(self._buffer)
+        if start[:1] not in (b"{", b"d") and (comments := _COMMENTS.match(start)):
+            start = start[comments.end() :]
+        self.streamed = start.startswith(_EVENT_STARTS)
+        # Of a comment that has not ended, only the mark is kept.
+        start = b":" if start[:1] == b":" else start
+        self._whole = not self.streamed and len(start) > 5
+        self._buffer = [] if self.streamed else [start]
+        return self.feed(start) if self.streamed else []
+
+    def _complete_lines(self, data: bytes) -> bytes:
+        # A carriage return at the very end may be half of a line ending.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        if not end:
+            self._buffer.append(data)
+            return b""
+        lines = b"".join([*self._buffer, data[:end]])
+        self._buffer = [data[end:]] if end < len(data) else []
+        return lines
+
+    def _read_lines(self, lines: list[bytes], events: list[Json]) -> None:
+        for line in lines:
+            if self.done or self.error:
+                return
+            field, _, value = (b"data", b"", line) if line[:1] == b"{" else line.partition(b":")
+            if field == b"error":
+                self.error = errors.from_body(502, value)
+            elif field == b"data" and not self._data and (event := _object(value)):
+                events.append(event)  # some servers leave out the blank line between events
+            elif field == b"data" and value.strip() == b"[DONE]":
+                self.done = True
+            elif field == b"data" and (self._data or value.lstrip()[:1] == b"{"):
+                self._data.append(value)
+            if self._data and (not line or self._data == [line]):
+                self._end_event(events)
+
+    def _end_event(self, events: list[Json]) -> None:
+        data, self._data = b"\n".join(self._data), []
+        try:
+            events.append(cast(Json, self._decoded(data)))
+        except ValueError:
+            self.error = ApiError(502, "the upstream sent an event that is cut off or not JSON")
+
+    def _decoded(self, data: bytes) -> object:
+        try:
+            return loads(data, allow_nan=True)
+        except UnicodeDecodeError:
+            self.garbled = True
+            return loads(data.decode(errors="replace"), allow_nan=True)
+
+
+def _object(data: bytes) -> Json | None:
+    try:
+        value = loads(data)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
+def _run(first: bytes, blocks: list[bytes], position: int) -> tuple[str, list[bytes]]:
+    """The string of the first event, and of those after it that have the same frame around it."""
+    if not (match := _STRING.search(first)):
+        return "", [b""]
+    before, after, start = first[: match.start(2)], first[match.end(2) :], match.start(2)
+    strings, end = [match[2]], -len(after)
+    for index in range(position, len(blocks)):
+        block = blocks[index]
+        if not (block.startswith(before) and block.endswith(after)):
+            break
+        strings.append(block[start:end])
+    return match[1].decode(), strings
+
+
+def _joined(event: Json, key: str, strings: list[bytes], join: Join) -> bool:
+    try:
+        decoded = loads(b'["%b"]' % b'","'.join(strings))
+    except ValueError:
+        return False  # something other than one string stood inside a frame
+    return len(decoded) == len(strings) and join(event, key, decoded)

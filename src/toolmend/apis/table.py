@@ -1,0 +1,8 @@
+"""Every API. To add one, give it a folder and a place in this row."""
+
+from toolmend.apis.chat import CHAT
+from toolmend.apis.messages import MESSAGES
+from toolmend.apis.responses import RESPONSES
+
+APIS = {api.name: api for api in (CHAT, RESPONSES, MESSAGES)}
+ROUTES = {route: api for api in APIS.values() for route in (api.route, *api.lookups)}

@@ -1,1 +1,0 @@
-"""Upstream replies as bytes: streams, whole bodies and errors, in and out of dicts."""

@@ -1,0 +1,42 @@
+"""Whether a reply ends by saying that it will act, as in "Now let me read the log:".
+
+A real answer must cost one request, so only the last sentence counts, and only by the table in
+`announcements.toml`. Cost: three searches of one sentence.
+"""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+
+_MAX_SENTENCE = 400
+_SENTENCE_START = re.compile(r"\n|[.!?][*_)\"]{0,3} |[。！？]")
+_QUOTED = re.compile(r'`[^`\n]{1,200}`|"[^"\n]{1,200}"|“[^”\n]{1,200}”|「[^」\n]{1,200}」')
+_BULLET = re.compile(r"(?:[-*+•>|]|\d{1,3}[.)]) ")
+_DECORATION = re.compile(r"[ \u2190-\u2bff\ufe0f\U0001f000-\U0001faff]{1,8}\Z")  # emoji
+_PLAIN = str.maketrans({"’": "'", "*": None})
+
+
+def announces_a_call(prose: str) -> bool:
+    tail = _QUOTED.sub("it", prose[-_MAX_SENTENCE:].rstrip())
+    line = tail.rpartition("\n")[2]
+    if _BULLET.match(line.lstrip()) or line.startswith(("    ", "\t")):
+        return False  # the end of a list, a quotation or code
+    line = line.translate(_PLAIN).strip("_ ").lower()
+    line = _DECORATION.sub("", line)
+    starts = [each.end() for each in _SENTENCE_START.finditer(line, 0, len(line) - 1)]
+    sentence = line[max(starts, default=0) :].lstrip()
+    announcement, exception = _patterns()
+    return bool(announcement.search(sentence)) and not exception.search(sentence)
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    table = tomllib.loads(Path(__file__).with_name("announcements.toml").read_text("utf-8"))
+    intent, action, complete, exceptions = (
+        "|".join(table[name]) for name in ("intent", "action", "complete", "exceptions")
+    )
+    announcement = (
+        rf"\b(?:{intent})\b(?:[,:]? [^ ,]{{1,24}}){{0,4}}?[,:]? (?:re-?)?(?:{action})|{complete}"
+    )
+    return re.compile(announcement), re.compile(exceptions)
