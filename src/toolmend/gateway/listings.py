@@ -209,8 +209,7 @@ class Listings:
 
 
 async def _ask(upstream: Upstream, question: Question, headers: Headers) -> Json:
-    base = upstream.models.parent
-    url = (base.parent if base.name == "v1" else base) / question.path
+    url = upstream.url(f"/{question.path}")
     data = await upstream.fetch(
         url.with_query({**upstream.models.query, **(question.query or {})}),
         upstream.headers(headers),

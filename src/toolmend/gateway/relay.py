@@ -14,6 +14,7 @@ from toolmend.apis.bridge import Bridge, Post
 from toolmend.apis.chat.upstream import ChatCodec
 from toolmend.apis.codec import Codec
 from toolmend.apis.exchange import Exchange
+from toolmend.apis.table import APIS
 from toolmend.gateway.answers import error_response, json_response
 from toolmend.gateway.outlet import Outlet
 from toolmend.gateway.transfer import TransferError
@@ -103,4 +104,5 @@ class Relay(Watched):
 
 
 def _codec_for(profile: Profile) -> Codec:
-    return ChatCodec()
+    api = APIS.get(profile.api)
+    return api.codec() if api and api.codec else ChatCodec()

@@ -7,37 +7,30 @@ import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter, time
 
 from aiohttp import web
-from msgspec.structs import replace
 
 from toolmend.apis.api import Api
 from toolmend.apis.chat import CHAT
-from toolmend.apis.checks import bad_field
 from toolmend.apis.table import APIS, ROUTES
 from toolmend.gateway.access import Access
-from toolmend.gateway.answers import error_response, json_response
+from toolmend.gateway.answers import error_response
 from toolmend.gateway.clock import Clock
-from toolmend.gateway.intake import Intake, decoded
+from toolmend.gateway.intake import Intake
 from toolmend.gateway.listings import Listings
-from toolmend.gateway.native import NativeRelay
 from toolmend.gateway.outlet import BEGUN
 from toolmend.gateway.pages import Pages
-from toolmend.gateway.relay import Relay
 from toolmend.gateway.transfer import Session
+from toolmend.gateway.turns import Turns
 from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
 from toolmend.observe.recorder import Recorder
-from toolmend.offer import Offer
-from toolmend.routing.router import Route, Router, Unrouted
+from toolmend.routing.router import Router
 from toolmend.settings.config import Config, ConfigError
 from toolmend.settings.providers import key_of, secret
 from toolmend.turn.lessons import Lessons
-from toolmend.turn.turn import Turn
-from toolmend.wire import ApiError, Json, dumps, printable
+from toolmend.wire import ApiError, printable
 
-_MAX_MODEL_NAME = 512
 _GRACE_S = 1  # for clients to read the error that ends their request
 _POLL_S = 0.05
 _log = logging.getLogger("toolmend")
@@ -78,6 +71,16 @@ class Gateway:
         self.intake, self.lessons = Intake(config.server), Lessons()
         self._pages = Pages(self._access, self.router, self.listings, self.observer)
         self.clock = Clock(config.server)
+        self._turns = Turns(
+            config,
+            self.router,
+            self.upstreams,
+            self.listings,
+            self.lessons,
+            self.intake,
+            self.clock,
+            self.observer,
+        )
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path, headers = request.path, request.headers
@@ -90,7 +93,7 @@ class Gateway:
             self._access.check_key(headers)
             if request.method != "POST":
                 raise ApiError(405, f"{path} takes POST.")
-            return await self._exchange(request, api)
+            return await self._turns.answer(request, api)
         except ConnectionError:
             raise asyncio.CancelledError from None  # the client has gone
         except Exception as failure:
@@ -106,67 +109,6 @@ class Gateway:
         finally:
             self.intake.release(request)
             request.pop(BEGUN, None)  # A cycle would keep the whole conversation in memory.
-
-    async def _exchange(self, request: web.BaseRequest, api: Api) -> web.StreamResponse:
-        data = await self.intake.read(request)
-        began = perf_counter()
-        body = decoded(data)
-        if lookup := api.lookups.get(request.path):
-            return json_response(dumps(lookup(api.exchange(body, request.headers, 0))))
-        try:
-            route = self._route(request, body)
-        except Unrouted:
-            await self.listings.for_routing()
-            route, began = self._route(request, body), perf_counter()
-        upstream = self.upstreams[route.provider]
-        known = self.listings.cached(route.provider, route.model)
-        if not known:
-            known = await self.listings.profile(route.provider, route.model, request.headers)
-            began = perf_counter()
-        if api.name == known.api == "responses":
-            return await self._forward(request, route, data, body)
-        exchange = api.exchange(body, request.headers, int(time()))
-        self.router.remember(route, body.get("prompt_cache_key"), request.headers)
-        del data, body  # a stream may stay open for minutes
-        exchange.request["model"] = route.model
-        hints = replace(exchange.hints, review=True) if route.review else exchange.hints
-        profile = self.lessons.applied_to(known)
-        turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
-        relay = Relay(request, upstream, self.config.server, exchange, turn)
-        relay.added = perf_counter() - began
-        self.clock.relays.add(relay)
-        try:
-            return await relay.run()
-        finally:
-            self.clock.relays.remove(relay)
-            report = turn.report()
-            self.lessons.keep(known, report)
-            self.observer.turn(
-                api.name, route.provider, report, perf_counter() - began, relay.added
-            )
-
-    def _route(self, request: web.BaseRequest, body: Json) -> Route:
-        model = body.get("model")
-        if not isinstance(model, str) or not 0 < len(model) <= _MAX_MODEL_NAME:
-            raise bad_field("model", "this field is required, as the name of a model")
-        return self.router.route(model, body.get("prompt_cache_key"), request.headers)
-
-    async def _forward(
-        self, request: web.BaseRequest, route: Route, data: bytes, body: Json
-    ) -> web.StreamResponse:
-        upstream, began = self.upstreams[route.provider], perf_counter()
-        if route.model != body["model"] or upstream.provider.body:
-            data = dumps(body | {"model": route.model} | upstream.provider.body)
-        self.router.remember(route, body.get("prompt_cache_key"), request.headers)
-        relay = NativeRelay(request, upstream, self.config.server)
-        self.clock.relays.add(relay)
-        try:
-            return await relay.run(data)
-        finally:
-            self.clock.relays.remove(relay)
-            self.observer.forwarded(
-                route.model, route.provider, relay.status, perf_counter() - began
-            )
 
 
 def _as_api_error(failure: Exception, path: str) -> ApiError:

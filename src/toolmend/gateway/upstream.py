@@ -56,9 +56,11 @@ class Upstream:
         self._proxy = "" if direct else getproxies().get(base.scheme, "")
 
     def url(self, path: str) -> URL:
-        """The address of one of its endpoints."""
+        """The address of an endpoint. A path that starts with `/` lies beside `/v1`, not in it."""
         if path not in self._urls:
-            self._urls[path] = (self._base / path).with_query(self._base.query)
+            base = self._base
+            root = base.parent if path.startswith("/") and base.name == "v1" else base
+            self._urls[path] = (root / path.removeprefix("/")).with_query(base.query)
         return self._urls[path]
 
     def headers(self, client: Mapping[str, str], body: Json | None = None) -> CIMultiDict[str]:

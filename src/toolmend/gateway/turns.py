@@ -1,0 +1,101 @@
+"""From a request on an API's route to a turn with the provider that owns its model."""
+
+from dataclasses import dataclass
+from time import perf_counter, time
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from toolmend.apis.api import Api
+from toolmend.apis.checks import bad_field
+from toolmend.gateway.answers import json_response
+from toolmend.gateway.clock import Clock
+from toolmend.gateway.intake import Intake, decoded
+from toolmend.gateway.listings import Listings
+from toolmend.gateway.native import NativeRelay
+from toolmend.gateway.relay import Relay
+from toolmend.gateway.upstream import Upstream
+from toolmend.observe.observer import Observer
+from toolmend.offer import Offer
+from toolmend.routing.router import Route, Router, Unrouted
+from toolmend.settings.config import Config
+from toolmend.turn.lessons import Lessons
+from toolmend.turn.turn import Turn
+from toolmend.wire import Json, dumps
+
+_MAX_MODEL_NAME = 512
+
+
+@dataclass
+class Turns:
+    config: Config
+    router: Router
+    upstreams: dict[str, Upstream]
+    listings: Listings
+    lessons: Lessons
+    intake: Intake
+    clock: Clock
+    observer: Observer
+
+    async def answer(self, request: web.BaseRequest, api: Api) -> web.StreamResponse:
+        data = await self.intake.read(request)
+        began = perf_counter()
+        body = decoded(data)
+        if lookup := api.lookups.get(request.path):
+            return json_response(dumps(lookup(api.exchange(body, request.headers, 0))))
+        route = await self.route(request, body)
+        upstream = self.upstreams[route.provider]
+        known = self.listings.cached(route.provider, route.model)
+        if not known:
+            known = await self.listings.profile(route.provider, route.model, request.headers)
+            began = perf_counter()
+        if api.name == known.api == "responses":
+            return await self._forward(request, route, data, body)
+        exchange = api.exchange(body, request.headers, int(time()))
+        self.router.remember(route, body.get("prompt_cache_key"), request.headers)
+        del data, body  # a stream may stay open for minutes
+        exchange.request["model"] = route.model
+        hints = replace(exchange.hints, review=True) if route.review else exchange.hints
+        profile = self.lessons.applied_to(known)
+        turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
+        relay = Relay(request, upstream, self.config.server, exchange, turn)
+        relay.added = perf_counter() - began
+        self.clock.relays.add(relay)
+        try:
+            return await relay.run()
+        finally:
+            self.clock.relays.remove(relay)
+            report = turn.report()
+            self.lessons.keep(known, report)
+            if window := report.learned.get("context_window"):
+                self.listings.lower_window(route.provider, route.model, window)
+            self.observer.turn(
+                api.name, route.provider, report, perf_counter() - began, relay.added
+            )
+
+    async def route(self, request: web.BaseRequest, body: Json) -> Route:
+        model = body.get("model")
+        if not isinstance(model, str) or not 0 < len(model) <= _MAX_MODEL_NAME:
+            raise bad_field("model", "this field is required, as the name of a model")
+        try:
+            return self.router.route(model, body.get("prompt_cache_key"), request.headers)
+        except Unrouted:
+            await self.listings.for_routing()
+            return self.router.route(model, body.get("prompt_cache_key"), request.headers)
+
+    async def _forward(
+        self, request: web.BaseRequest, route: Route, data: bytes, body: Json
+    ) -> web.StreamResponse:
+        upstream, began = self.upstreams[route.provider], perf_counter()
+        if route.model != body["model"] or upstream.provider.body:
+            data = dumps(body | {"model": route.model} | upstream.provider.body)
+        self.router.remember(route, body.get("prompt_cache_key"), request.headers)
+        relay = NativeRelay(request, upstream, self.config.server)
+        self.clock.relays.add(relay)
+        try:
+            return await relay.run(data)
+        finally:
+            self.clock.relays.remove(relay)
+            self.observer.forwarded(
+                route.model, route.provider, relay.status, perf_counter() - began
+            )
