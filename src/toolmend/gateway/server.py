@@ -86,6 +86,7 @@ class Gateway:
         path, headers = request.path, request.headers
         api = ROUTES.get(path)
         self.clock.watch(request)
+        visit = self.observer.begin(api.name if api else "", request.method, path)
         try:
             self._access.check_origin(headers)
             if not api:
@@ -93,13 +94,12 @@ class Gateway:
             self._access.check_key(headers)
             if request.method != "POST":
                 raise ApiError(405, f"{path} takes POST.")
-            return await self._turns.answer(request, api)
+            return await self._turns.answer(request, api, visit)
         except ConnectionError:
             raise asyncio.CancelledError from None  # the client has gone
         except Exception as failure:
             error = _as_api_error(failure, path)
-            if api and error.code in ("review_refused", "model_not_found"):
-                _log.warning("%s", printable(error.message))
+            visit.fail(error)
             outlet = request.get(BEGUN)
             return (
                 await outlet.fail(error)
@@ -108,6 +108,7 @@ class Gateway:
             )
         finally:
             self.intake.release(request)
+            self.observer.end(visit)
             request.pop(BEGUN, None)  # A cycle would keep the whole conversation in memory.
 
 

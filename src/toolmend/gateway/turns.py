@@ -16,6 +16,7 @@ from toolmend.gateway.native import NativeRelay
 from toolmend.gateway.relay import Relay
 from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
+from toolmend.observe.visit import Visit
 from toolmend.offer import Offer
 from toolmend.routing.router import Route, Router, Unrouted
 from toolmend.settings.config import Config
@@ -37,7 +38,7 @@ class Turns:
     clock: Clock
     observer: Observer
 
-    async def answer(self, request: web.BaseRequest, api: Api) -> web.StreamResponse:
+    async def answer(self, request: web.BaseRequest, api: Api, visit: Visit) -> web.StreamResponse:
         data = await self.intake.read(request)
         began = perf_counter()
         body = decoded(data)
@@ -45,6 +46,7 @@ class Turns:
             return json_response(dumps(lookup(api.exchange(body, request.headers, 0))))
         route = await self.route(request, body)
         upstream = self.upstreams[route.provider]
+        visit.routed(route.model, route.provider, upstream.redacted)
         known = self.listings.cached(route.provider, route.model)
         if not known:
             known = await self.listings.profile(route.provider, route.model, request.headers)
@@ -58,6 +60,7 @@ class Turns:
         hints = replace(exchange.hints, review=True) if route.review else exchange.hints
         profile = self.lessons.applied_to(known)
         turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
+        visit.report = report = turn.report()
         relay = Relay(request, upstream, self.config.server, exchange, turn)
         relay.added = perf_counter() - began
         self.clock.relays.add(relay)
@@ -65,13 +68,10 @@ class Turns:
             return await relay.run()
         finally:
             self.clock.relays.remove(relay)
-            report = turn.report()
+            visit.added = relay.added
             self.lessons.keep(known, report)
             if window := report.learned.get("context_window"):
                 self.listings.lower_window(route.provider, route.model, window)
-            self.observer.turn(
-                api.name, route.provider, report, perf_counter() - began, relay.added
-            )
 
     async def route(self, request: web.BaseRequest, body: Json) -> Route:
         model = body.get("model")

@@ -2,17 +2,19 @@
 
 import logging
 from datetime import UTC, datetime
-from time import time
+from time import perf_counter, time
 
 from toolmend.observe.inspector.ring import Ring
 from toolmend.observe.metrics import Metrics
 from toolmend.observe.record import CANCELLED, CLEAN, ERROR, delivered, outcome_of, record_of, wrote
 from toolmend.observe.recorder import Recorder
+from toolmend.observe.visit import Visit
 from toolmend.settings.config import Config
 from toolmend.turn.report import Report
 from toolmend.wire import dumps, printable
 
 _MAX_LINES = 32
+_LOGGED = ("review_refused", "model_not_found")
 _log = logging.getLogger("toolmend")
 
 
@@ -21,7 +23,19 @@ class Observer:
         self._config = config
         self.metrics, self.ring, self.recorder = Metrics(), Ring(), recorder
 
-    def turn(self, api: str, provider: str, report: Report, seconds: float, added: float) -> None:
+    def begin(self, api: str, method: str, path: str) -> Visit:
+        return Visit(api, method, path, perf_counter())
+
+    def end(self, visit: Visit) -> None:
+        seconds = perf_counter() - visit.began
+        if visit.report:
+            self._turn(visit.api, visit.provider, visit.report, seconds, visit.added)
+        elif visit.status and not visit.error:
+            self.forwarded(visit.model, visit.provider, visit.status, seconds)
+        elif visit.api and visit.error and visit.error.code in _LOGGED:
+            _log.warning("%s", printable(visit.error.message))
+
+    def _turn(self, api: str, provider: str, report: Report, seconds: float, added: float) -> None:
         model, repairs = report.offer.model, report.repairs
         outcome, error = outcome_of(report, repairs), report.delivery and report.delivery.error
         usages = [each.reply.usage for each in report.tries]
