@@ -1,0 +1,105 @@
+"""What a client of each API ends up with, once it has read a whole reply or a stream."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmarks.harness.cases import Json
+
+
+@dataclass
+class Call:
+    id: str = ""
+    name: str = ""
+    arguments: Any = ""  # JSON text, or the parsed value where the API carries an object
+
+
+@dataclass
+class Reply:
+    """What a client ends up with, in Chat Completions terms."""
+
+    status: int = 200
+    text: str = ""
+    reasoning: str | None = None  # read from Chat Completions only
+    calls: list[Call] = field(default_factory=list)
+    finish: str | None = None
+    error: str | None = None
+    muddled: bool = False  # clients would disagree on how to assemble the stream
+    prompt_tokens: int = 0  # clients take this for the size of the conversation
+
+
+def read_chat(events: list[Json]) -> Reply:
+    """Fold chunks as the OpenAI SDK does: by index, with every string appended."""
+    reply, reasoning = Reply(), ""
+    calls: dict[int, Call] = {}
+    for event in events:
+        if event.get("error"):
+            reply.error = str(event["error"])
+        reply.prompt_tokens = (event.get("usage") or {}).get("prompt_tokens") or reply.prompt_tokens
+        for choice in event.get("choices") or []:
+            part = choice.get("message") or choice.get("delta") or {}
+            reply.text += part.get("content") or ""
+            reasoning += part.get("reasoning_content") or part.get("reasoning") or ""
+            reply.finish = choice.get("finish_reason") or reply.finish
+            for place, piece in enumerate(part.get("tool_calls") or []):
+                call = calls.setdefault(place if "message" in choice else piece["index"], Call())
+                function = piece.get("function") or {}
+                reply.muddled |= bool(call.name and function.get("name"))
+                call.id = call.id or piece.get("id") or ""
+                call.name += function.get("name") or ""
+                call.arguments += function.get("arguments") or ""
+    reply.calls, reply.reasoning = list(calls.values()), reasoning
+    reply.muddled |= list(calls) != list(range(len(calls)))
+    return reply
+
+
+def read_responses(events: list[Json]) -> Reply:
+    """Take each finished item as it arrives, as Codex does."""
+    reply, final = Reply(), events[-1].get("response", events[-1])
+    done = [e["item"] for e in events if e.get("type") == "response.output_item.done"]
+    for item in done or final.get("output") or []:
+        if item["type"] == "message":
+            reply.text += "".join(part.get("text") or "" for part in item["content"] or [])
+        elif item["type"] == "function_call":
+            reply.calls.append(Call(item["call_id"], item["name"], item["arguments"]))
+    shown = "".join(e["delta"] for e in events if e.get("type") == "response.output_text.delta")
+    reply.muddled = len(events) > 1 and shown != reply.text
+    reply.prompt_tokens = (final.get("usage") or {}).get("input_tokens") or 0
+    if final.get("status") == "completed":
+        reply.finish = "tool_calls" if reply.calls else "stop"
+    elif final.get("status") == "incomplete":
+        filtered = (final.get("incomplete_details") or {}).get("reason") == "content_filter"
+        reply.finish = "content_filter" if filtered else "length"
+    else:
+        reply.error = f"the response ended as {final.get('status')}: {final.get('error')}"
+    return reply
+
+
+def read_messages(events: list[Json]) -> Reply:
+    reply, stop = Reply(), ""
+    blocks: dict[int, Json] = {}
+    for event in events:
+        reply.prompt_tokens = (event.get("usage") or {}).get("input_tokens") or reply.prompt_tokens
+        if event["type"] == "message":
+            blocks, stop = dict(enumerate(event["content"])), event["stop_reason"]
+        elif event["type"] == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta":
+            block = blocks[event["index"]]
+            for key in ("text", "partial_json"):
+                block[key] = block.get(key, "") + event["delta"].get(key, "")
+        elif event["type"] == "message_delta":
+            stop = event["delta"].get("stop_reason") or stop
+        elif event["type"] == "error":
+            reply.error = str(event["error"])
+    for block in blocks.values():
+        if block["type"] == "text":
+            reply.text += block["text"]
+        elif block["type"] == "tool_use":
+            arguments = block.get("partial_json") or block["input"]
+            reply.calls.append(Call(block["id"], block["name"], arguments))
+    finishes = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
+    reply.finish = stop and finishes.get(stop, "stop")
+    return reply
+
+
+READERS = {"chat": read_chat, "responses": read_responses, "messages": read_messages}
