@@ -24,7 +24,7 @@ from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
 from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader
 from toolmend.repair.text.layout import DRAFT, is_glued
-from toolmend.repair.text.traces import traces
+from toolmend.repair.text.traces import LAST_READ, traces
 from toolmend.wire import Ending, Repair
 
 OVER_BUDGET = "the reply is over the budget for recovered calls"
@@ -107,7 +107,9 @@ def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
     if entry.markup[-1] is group.calls[-1] and group.trailing:
         if is_glued(group):
             return "text is glued to its end, and may be part of a value"
-        if any(not each.quoted and not each.is_lone_tag for each in traces(group.after)):
+        if any(
+            not each.quoted and not each.is_lone_tag for each in traces(group.after[:LAST_READ])
+        ):
             return "markup follows it that may be part of it"
     return entry.markup[0].problem
 
@@ -242,7 +244,7 @@ def _release_structured(
     harmless = reply.ending is Ending.CLEAN and not reply.gap and (candidate.cut or not reply.cut)
     if harmless and candidate.calls and candidate.written.arguments:
         return [candidate.written]
-    reply.gap |= reply.ending is Ending.CLEAN and not reply.cut
+    reply.gap = True
     return []
 
 

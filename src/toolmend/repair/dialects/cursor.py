@@ -14,10 +14,9 @@ from typing import Any, NoReturn, Protocol
 from toolmend.jsontext.literals import Malformed, Unfinished, read_literal
 from toolmend.jsontext.spans import skip_space
 from toolmend.repair.calls.toolbox import Tool, Toolbox
-from toolmend.repair.dialects.templates import Markers, NeedMore, markers
+from toolmend.repair.dialects.templates import MAX_STEPS, Markers, NeedMore, TooMuchMarkup, markers
 
 MAX_TEXT_CALLS = 512
-MAX_STEPS = 16384
 _MAX_NESTING = 5
 _MORE_ARGUMENTS = markers(", $quote")
 _SURPLUS_BRACE = markers("}")
@@ -39,10 +38,6 @@ class Mismatch(Exception):
 
 class Cut(Exception):
     """The reply ended inside the call."""
-
-
-class TooMuchMarkup(Exception):
-    """The reply is past MAX_TEXT_CALLS or MAX_STEPS, so the rest of it is not read."""
 
 
 @dataclass(slots=True)
@@ -116,6 +111,7 @@ class Cursor:
         self.at = 0
         self.frames: list[Enclosure] = []
         self.quoted = False  # it is being read only to be skipped
+        self.can_wait = False  # a call here would be held anyway, so it need not be read yet
         self.sealed = False  # the last body ended with a closer of its own
         self.attempt: TextCall | None = None  # set once the text is surely meant as a call
         self.attempt_closers: Markers[None] | None = None
@@ -177,6 +173,8 @@ class Cursor:
         self.attempt = self._new_call(dialect, name, self.tools.resolve(name), "{}", self.at)
         closed = (frame.closers for frame in self.frames if frame.closers.rows)
         self.attempt_closers = next(closed, closers)
+        if self.can_wait and self.attempt.insists and not self.attempt.weak:
+            raise NeedMore
 
     def call(
         self, dialect: Dialect, name: str, tool: Tool | None, arguments: str, start: int

@@ -2,7 +2,7 @@
 
 - Tags that pair up belong to the value, and so does one that a line of the value only mentions.
 - Any other is damage: a marker was doubled, lost or misspelled, and the value took in the rest.
-- Cost: one search of a value that has a `<`.
+- Cost: one search of a value that has the name of one of the tags.
 """
 
 import re
@@ -19,7 +19,8 @@ _REACH = 80
 class OwnTags:
     def __init__(self, closers: Iterable[str]) -> None:
         written = " ".join(closers)
-        names = "|".join(sorted(set(_TAG_NAME.findall(written)))) or "(?!)"
+        self._names = sorted(set(_TAG_NAME.findall(written)))
+        names = "|".join(self._names) or "(?!)"
         self._tokens = set(_SPECIAL_TOKEN.findall(written))
         self._tags = re.compile(
             rf"[<◂](?P<closes>\\?/)?{_PREFIX}(?P<name>{names})(?![\w-])"
@@ -28,6 +29,8 @@ class OwnTags:
 
     def openers(self, text: str, start: int, end: int) -> int:
         """How many elements open here and need a closer. A bare word may be a placeholder."""
+        if all(text.find(name, start, end) < 0 for name in self._names):
+            return 0
         tags = (tag for tag in self._tags.finditer(text, start, end) if not tag["closes"])
         return sum(
             tag["rest"].endswith((">", "▸"))
@@ -38,7 +41,7 @@ class OwnTags:
 
     def damage(self, value: str, *, closed: bool = True) -> bool:
         """Without a closer of its own, a value may have ended at one that matches a mention."""
-        if "<" not in value and "◂" not in value:
+        if not any(each in value for each in (*self._names, *self._tokens)):
             return False
         unpaired: list[re.Match[str]] = []
         opened: dict[str, list[re.Match[str]]] = {}

@@ -34,9 +34,9 @@ class Mark(Enum):
     END = auto()  # removed; it ends a turn or a message, so no sentence goes on after it
     TEXT_MESSAGE = auto()  # removed; call markup in the message that it opens is text
     REASONING_END = auto()
-    RESULT = auto()  # the model goes on as if a tool or the user had answered
+    RESULT = auto()  # after a call, the model goes on as if the tool had answered
+    TURN = auto()  # the model goes on as the user or a tool, with or without a call before it
     RESULT_TOKEN = auto()  # the same, by a stop token, which is removed
-    OBSERVATION = auto()  # the same in plain words, so it counts only after a call
 
 
 def _tag(name: str) -> Reasoning:
@@ -109,9 +109,10 @@ _RESULTS = (
     "<tool_responses>",
     *("<tool_result>", "<function_results>", "<function_response>", "<start_function_response>"),
     *("[TOOL_RESULTS]", "<｜tool▁outputs▁begin｜>", "<｜tool▁output▁begin｜>", "✿RESULT✿"),
-    *("<|start|>functions.", "<|im_start|>", "<|start_header_id|>ipython", "<|START_TOOL_RESULT|>"),
+    "<|START_TOOL_RESULT|>",
 )
-_USER_TURNS = (
+_TURNS = (
+    *("<|start|>functions.", "<|im_start|>", "<|start_header_id|>ipython"),
     *("<|start_header_id|> user", "<|header_start|> user", "<start_of_turn> user", "<|turn> user"),
     *("<｜User｜>", "[INST]", "<|start|> user", "<|begin|> user", "<|USER_TOKEN|>", "<|im_user|>"),
     *("]~b]user", "<seed:bos> user", "<|start_of_role|> user", "<role>HUMAN", "<|message_user|>"),
@@ -135,6 +136,7 @@ MARKS: tuple[tuple[str, Mark, Place], ...] = (
         (each, Mark.RESULT_TOKEN, Place.ANYWHERE)
         for each in ("<|observation|>", "<|tool_response>", "<|user|>")
     ),
-    *((each, Mark.RESULT, Place.ANYWHERE) for each in (*_RESULTS, *_USER_TURNS)),
-    *((each, Mark.OBSERVATION, Place.LINE) for each in _OBSERVATIONS),
+    *((each, Mark.RESULT, Place.ANYWHERE) for each in _RESULTS),
+    *((each, Mark.TURN, Place.ANYWHERE) for each in _TURNS),
+    *((each, Mark.RESULT, Place.LINE) for each in _OBSERVATIONS),
 )

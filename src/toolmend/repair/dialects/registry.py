@@ -35,7 +35,7 @@ class Registry:
         self.ends = marks_of(Mark.END)
         prefilled = tuple(each for block in blocks if block.prefilled for each in block.close)
         self.presumed = Reasoning(open=(), close=prefilled)  # whichever block the prompt opened
-        self.results = marks_of(Mark.RESULT, Mark.RESULT_TOKEN, Mark.OBSERVATION)
+        self.results = marks_of(Mark.RESULT, Mark.RESULT_TOKEN, Mark.TURN)
         self.reasoning_ends = marks_of(Mark.REASONING_END)
         closers = dict.fromkeys([*(each for row in dialects for each in row.close), *_STRAY])
         self.stray_closers = markers(*(each for each in closers if each.startswith(("<", "[/"))))

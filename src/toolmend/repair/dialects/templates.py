@@ -35,6 +35,7 @@ PLACEHOLDERS = {
 _SPACE = r"\s{0,256}"
 _KEY_LENGTH = 3
 _WINDOW = 14
+MAX_STEPS = 16384
 _MAX_WINDOWS = 256
 _PLACEHOLDER = re.compile(r"\$(ahead|" + "|".join(sorted(PLACEHOLDERS, key=len)[::-1]) + ")")
 _LITERALS = {" ": _SPACE, "<": "[<◂]", ">": "[>▸]"}
@@ -49,6 +50,10 @@ _PATTERN_PIECE = re.compile(
 
 class NeedMore(Exception):
     """The text so far could go either way."""
+
+
+class TooMuchMarkup(Exception):
+    """The reply is past a limit on calls or tags, so the rest of it is not read."""
 
 
 def pattern_of(template: str) -> str:
@@ -90,13 +95,16 @@ class Template:
         """Matches text that ends inside the marker, or just as it does."""
         return re.compile(or_its_start(pattern_of(self.consumed)) + r"\Z")
 
-    def beginnings(self) -> Iterator[tuple[str, str]]:
-        """Each first character, with a pattern for enough of what follows to rule out prose."""
-        source = self.head[:4] if len(self.head) >= _KEY_LENGTH else self.consumed
-        rest = or_its_start(re.sub(r"\(\?P<\w+>", "(?:", pattern_of(source[1:])))
-        yield source[0], rest
-        if source[0] == "<":
-            yield "◂", ""
+    def beginnings(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Each first character, with patterns for enough of what follows to rule out prose."""
+        if len(self.head) >= _KEY_LENGTH:
+            first, rest = self.head[0], tuple(map(pattern_of, self.head[1:4]))
+        else:
+            unnamed = re.sub(r"\(\?P<\w+>", "(?:", pattern_of(self.consumed[1:]))
+            first, rest = self.consumed[0], (or_its_start(unnamed),)
+        yield first, rest
+        if first == "<":
+            yield "◂", ()
 
 
 class Markers(Generic[T]):
@@ -117,8 +125,14 @@ class Markers(Generic[T]):
         return found
 
     def first(self, text: str, position: int, final: bool) -> re.Match[str] | None:
-        found = self.at(text, position, final)
-        return found[0][1] if found else None
+        found = None
+        if final and position >= len(text):
+            return None
+        for template, _ in self._candidates_for(text[position : position + _WINDOW]):
+            if not final and template.started.match(text, position):
+                raise NeedMore
+            found = found or template.whole.match(text, position)
+        return found
 
     def cut_at(self, text: str, position: int) -> bool:
         """Whether the text ends inside a marker that starts here."""
@@ -128,7 +142,9 @@ class Markers(Generic[T]):
 
     def scan(self, text: str, position: int, final: bool) -> Iterator[tuple[T, re.Match[str]]]:
         """Every marker from here on, in order. Raises NeedMore at the end of unfinished text."""
-        for hit in self.trigger.finditer(text, position):
+        for count, hit in enumerate(self.trigger.finditer(text, position)):
+            if count > MAX_STEPS:
+                raise TooMuchMarkup
             yield from self.at(text, hit.start(), final)
         if not final:
             raise NeedMore
@@ -159,9 +175,18 @@ def markers(*templates: str) -> Markers[None]:
 
 def trigger_for(templates: Iterable[Template]) -> str:
     """A pattern for the first character of any of the templates, grouped for a fast search."""
-    rests: dict[str, dict[str, None]] = {}
+    rests: dict[str, list[tuple[str, ...]]] = {}
     for template in templates:
         for first, rest in template.beginnings():
-            rests.setdefault(first, {})[rest] = None
-    branches = (f"{re.escape(first)}(?={'|'.join(each)})" for first, each in rests.items())
+            rests.setdefault(first, []).append(rest)
+    branches = (f"{re.escape(first)}(?={_tree(each)})" for first, each in rests.items())
     return "|".join(branches) or "(?!)"
+
+
+def _tree(rows: list[tuple[str, ...]]) -> str:
+    """A pattern for any of the rows, or for a start of one that ends the text."""
+    if () in rows:
+        return ""
+    firsts = dict.fromkeys(row[0] for row in rows)
+    branches = (first + _tree([row[1:] for row in rows if row[0] == first]) for first in firsts)
+    return rf"(?:{'|'.join(branches)}|\Z)"

@@ -128,7 +128,7 @@ class Reader:
         for run in self._runs(batch, written):
             (call, group), last = placed[run[0]], placed[run[-1]][1]
             if last is not group:  # the prose between the copies is part of the loop
-                group.after, group.trailing = last.after, last.trailing
+                group.after = group.trailing = ""
             entry = Entry(self._candidate(call), [placed[at][0] for at in run], group)
             earlier = batch.entries[-1] if batch.entries else None
             entry.shown = group.shown or self._follows_shown(group, earlier)
@@ -182,7 +182,8 @@ class Reader:
         for trace in traces(lead, weak=weak):
             if not trace.quoted:
                 return True
-            if (start := lead.rfind("```", 0, trace.start)) > fenced:
+            start = trace.start if trace.inline else lead.rfind("```", 0, trace.start)
+            if start > fenced:
                 fenced, others = start, trace.names(self._tools) - {name for name, _ in made}
                 if others and not is_example(lead[:start]):
                     return True
@@ -196,7 +197,7 @@ class Reader:
         inner.feed("".join(reasoning))
         inner.finish()
         groups = groups_of(inner.lead, inner.held, invented=False)
-        return groups[-1:] if groups and not groups[-1].after.strip() else []
+        return groups[-1:] if groups and not (groups[-1].after.strip() or groups[-1].shown) else []
 
     def _unread(self, batch: Batch, scanner: Scanner) -> None:
         """For an answer in which no call was held."""

@@ -6,8 +6,9 @@
 """
 
 from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.repair.dialects.cursor import Cursor, Cut, Mismatch, Place, TextCall, TooMuchMarkup
+from toolmend.repair.dialects.cursor import Cursor, Cut, Mismatch, Place, TextCall
 from toolmend.repair.dialects.registry import registry
+from toolmend.repair.dialects.templates import TooMuchMarkup
 
 _AROUND_NAME: tuple[str, ...] = (
     "{name}",

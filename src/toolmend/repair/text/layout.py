@@ -20,7 +20,10 @@ from toolmend.repair.text.traces import LONE_TAG, has_sign
 _NEAR = 320
 _SHORTEST_CUT = 3
 _LEAD_SENTENCES = 3
-_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!z\. B)(?<!\bz)[.!?](?:\s++|\Z)|[。！？\n]\s*+")
+_SENTENCE_END = re.compile(
+    r"[.!?。！？\n](?<!e\.g\.)(?<!i\.e\.)(?<!z\. B\.)(?<!\bz\.)(?:\s++|\Z|(?<![.!?]))"
+)
+_CLAUSE_END = re.compile(r"[,;，；、—]| (?:so|but) ")
 _CODE = re.compile(r"`[^`\n]{1,200}+`")
 _QUESTION_MARK = re.compile(r"[?؟](?![\w=.&/])|？")
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
@@ -33,11 +36,11 @@ _ANSWER_TAGS = ("answer", "response", "final", "output")
 _DRAFT_TAGS = ("thought", "thoughts", "reasoning", "reflection", "scratchpad", "analysis", "plan")
 _INTRODUCTIONS = {
     Cue.EXAMPLE: "it is introduced as an example",
-    Cue.HINT: "it is introduced as an example",
     Cue.WARNING: "it is introduced with a warning",
     Cue.HYPOTHETICAL: "it is introduced as something that could be done",
     Cue.REFUSAL: "it follows a refusal to make a call",
     Cue.QUESTION: "it waits for the user's answer",
+    Cue.HINT: "it is introduced as an example",
 }
 DRAFT = "it is a draft inside reasoning"
 ASKS = "a question to the user follows it"
@@ -99,40 +102,44 @@ def asks(prose: str) -> bool:
         return False
     near = prose if len(prose) < 4 * _NEAR else f"{prose[: 2 * _NEAR]}\n{prose[-2 * _NEAR :]}"
     near = _CODE.sub("", _FENCED.sub("", near))
-    return bool(_QUESTION_MARK.search(near)) or Cue.QUESTION in cues(near)
+    asking = (Cue.QUESTION in cues(each) for each in _sentences(near))
+    return bool(_QUESTION_MARK.search(near)) or any(asking)
 
 
 def introduction(before: str, *, weak: bool) -> Cue | None:
     """The phrase that decides what the end of this prose introduces. The nearest one does."""
     near = before[-_NEAR:].rstrip()
-    closed = near.endswith((".", "。"))
-    sentences = [each for each in _SENTENCE_END.split(near) if each.strip()]
-    for distance, sentence in enumerate(reversed(sentences[-_LEAD_SENTENCES:])):
-        if (
-            has_sign(sentence)
-            and not sentence.rstrip().endswith((":", "："))
-            and (distance or closed)
-        ):
+    for distance, sentence in enumerate(reversed(_sentences(near)[-_LEAD_SENTENCES:])):
+        leads_on = sentence.endswith((":", "：")) or not (distance or near.endswith((".", "。")))
+        if not leads_on and has_sign(sentence):
             continue  # it has its own sample, and introduces nothing else
-        found = list(cues(_CODE.sub("code", sentence)))
-        # Ordinary work follows "I can't see why" too, so those count only where they are close.
-        faint = () if not distance else _FAINT if weak else (*_FAINT, *_SITUATIONAL)
-        if firm := [each for each in found if each is not Cue.HINT and each not in faint]:
-            return firm[-1]
-        if Cue.HINT in found and not distance:
-            return Cue.HINT
+        found = set(cues(sentence))
+        if distance or not near.rstrip("*_").endswith(("?", "？")):
+            found.discard(Cue.QUESTION)
+        if distance:  # ordinary work follows "I can't run it" too, unless the call has no markers
+            found -= {Cue.HINT} if weak else {Cue.HINT, Cue.REFUSAL, Cue.HYPOTHETICAL}
+        if Cue.ACTING in found and (found <= {Cue.ACTING, Cue.HINT} or _ends_in_acting(sentence)):
+            return Cue.ACTING
+        if cue := next((each for each in _INTRODUCTIONS if each in found), None):
+            return cue
     return None
 
 
-_FAINT = (Cue.HINT,)
-_SITUATIONAL = (Cue.REFUSAL, Cue.HYPOTHETICAL)
+def _sentences(prose: str) -> list[str]:
+    return list(filter(None, map(str.strip, _SENTENCE_END.split(_CODE.sub("code", prose)))))
+
+
+def _ends_in_acting(sentence: str) -> bool:
+    *earlier, last = _CLAUSE_END.split(sentence)
+    found = set(cues(last))
+    return bool(earlier) and found - {Cue.HINT} == {Cue.ACTING}
 
 
 def _enclosed(group: Group) -> str | None:
     tag = _CLOSING_TAG.search(group.after)
     if not tag or tag[1] in _ANSWER_TAGS:
         return None
-    if group.before.rfind(f"<{tag[1]}>") <= group.before.rfind(tag[0]):
+    if group.before.rfind(f"<{tag[1]}") <= group.before.rfind(tag[0]):
         return None
     if tag[1].lower() in _DRAFT_TAGS:
         return DRAFT
@@ -159,7 +166,7 @@ def _in_list(group: Group) -> str | None:
 
 
 def _in_sentence(group: Group) -> str | None:
-    if predicate_at(group.after) and not is_glued(group):
+    if predicate_at(group.after) and (group.after[0].isalpha() or not is_glued(group)):
         return IN_SENTENCE
     line = group.before[-_NEAR:].rpartition("\n")[2].rstrip()
     unfinished = line[-1:].isalpha() or line.endswith(",")
@@ -167,6 +174,8 @@ def _in_sentence(group: Group) -> str | None:
 
 
 def _after_invented_turn(group: Group) -> str | None:
+    if "\n" not in group.before[-_NEAR:].rstrip():
+        return None
     roles = [bool(turn[1]) for turn in _TURN.finditer(group.before[-_NEAR:])]
     return "it follows an invented user turn" if roles[-2:] == [True, False] else None
 
@@ -177,7 +186,7 @@ def _introduced(group: Group) -> str | None:
 
 
 def _explained(group: Group) -> str | None:
-    found = list(cues(group.trailing[:_NEAR]))
+    found = [cue for each in _sentences(group.trailing[:_NEAR])[:2] for cue in cues(each)]
     is_remark = found and found[0] in (Cue.EXAMPLE, Cue.WARNING, Cue.REFUSAL)
     return "the text after it says that it is only shown" if is_remark else None
 

@@ -29,13 +29,15 @@ def is_mention(
     in_sentence = quoting.mid_sentence and _set_off(cursor, token)
     if in_sentence and (quoting.in_list or text_follows(cursor, token.end()) is not None):
         return True
-    if mark is Mark.RESULT:  # with no call before it, it counts only where a turn could start
-        return quoting.mid_sentence or _is_subject(cursor, token)
+    if mark is Mark.RESULT:  # no call stands before it
+        return True
+    if mark is Mark.TURN:
+        return _is_subject(cursor, token) and not token[0][-1].isalpha()
     if isinstance(mark, Reasoning):
         return (
             not mark.words and _is_subject(cursor, token) and not _closes(cursor, mark, token.end())
         )
-    return mark is Mark.TOKEN and _is_subject(cursor, token)
+    return mark is not Mark.TEXT_MESSAGE and _is_subject(cursor, token)
 
 
 def _end_is_mention(cursor: Cursor, token: re.Match[str], quoting: Quoting) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 PREDICATE_LENGTH = 12
 
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[{_IDEOGRAPHS}:]|[^\W{_IDEOGRAPHS}]++(?:'[^\W{_IDEOGRAPHS}]++)?")
+_WORD = re.compile(rf"[{_IDEOGRAPHS}:^]|[^\W{_IDEOGRAPHS}]++(?:'[^\W{_IDEOGRAPHS}]++)?")
 _IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 _SKIPS = {"*": r"(?:[^ :]++ ){0,4}?", "**": r"(?:[^ :]++ ){0,16}?"}
 _CLAUSE_END = r"(?=:|\Z)"
@@ -32,15 +32,13 @@ class Cue(Enum):
 
 
 def cues(sentence: str) -> Iterator[Cue]:
-    """The kinds of phrase in a sentence, in order. A phrase inside a longer one does not count."""
-    words, index = _words(sentence), _index()
-    text, position, covered = " ".join(words) + " ", 0, 0
+    """The kinds of phrase that a sentence has, in order."""
+    words, index = _words(f"^ {sentence}"), _index()
+    text, position = " ".join(words) + " ", 0
     for word in words:
         for cue, phrase in index.get(word, ()):
-            if cue is not Cue.PREDICATE and (match := _compiled(phrase).match(text, position)):
-                if cue is not Cue.ACTING or position >= covered:
-                    yield cue
-                covered = covered if cue is Cue.ACTING else max(covered, match.end())
+            if cue is not Cue.PREDICATE and _compiled(phrase).match(text, position):
+                yield cue
         position += len(word) + 1
 
 
@@ -83,7 +81,8 @@ def _compiled(phrase: str) -> re.Pattern[str]:
     def slot(written: str) -> str:
         choices = written.removesuffix("?").split("|")
         patterns = (
-            _CLAUSE_END if each == "$" else " ".join(_words(each)) + " " for each in choices
+            _CLAUSE_END if each == "$" else re.escape(" ".join(_words(each)) + " ")
+            for each in choices
         )
         return f"(?:{'|'.join(patterns)})" + "?" * written.endswith("?")
 

@@ -85,13 +85,17 @@ class Quoting:
         """What would close the code fence that is open, if one is."""
         # Several models put their call straight after the closing fence, with no newline.
         closed = self._fence_depth == 1 and self._closes(self._line_start.strip())
-        return self._fence if not closed and self._fence[:1] in "`~" else ""
+        return self._fence if self._in_code and not closed else ""
+
+    @property
+    def _in_code(self) -> bool:
+        return self._fence.startswith(("`", "~"))
 
     @property
     def html(self) -> str:
         """What would close the HTML block that seems to be open, if one does."""
         if self._fence:
-            return "" if self._fence[0] in "`~" else self._fence
+            return "" if self._in_code else self._fence
         opener = _HTML_LINE.match(self._line_start)
         return _html_end(opener[1]) if opener and _html_end(opener[1]) not in self.recent else ""
 
@@ -111,18 +115,18 @@ class Quoting:
     @property
     def inline(self) -> str:
         """What would close the span that is open on this line, if one is."""
-        return "" if self._fence else self._inline
+        return "" if self._in_code else self._inline
 
     @property
     def quoted_line(self) -> bool:
-        return not self._fence and bool(_QUOTED_LINE.match(self._line_start))
+        return not self._in_code and bool(_QUOTED_LINE.match(self._line_start))
 
     @property
     def mid_sentence(self) -> bool:
         end = self._line_end
         finished = end.endswith(_SENTENCE_ENDS) and not end.lower().endswith(_ABBREVIATIONS)
         numbered = self._line_start.strip()[:-1].isdigit()
-        return bool(end) and not self._fence and (numbered or not finished)
+        return bool(end) and not self._in_code and (numbered or not finished)
 
     @property
     def in_data(self) -> bool:
@@ -171,7 +175,7 @@ class Quoting:
                     self._open(fence, len(match["indent"].expandtabs(4)))
                 elif match["late"] and not self._closes_span(lines, match.start()):
                     self._open(match["late"], 0)
-            elif fence and self._fence[0] not in "`~" and self._opens(match, lines):
+            elif fence and not self._in_code and self._opens(match, lines):
                 self._open(fence, 0)  # the HTML may never close, and a fence counts even so
             elif match["html_end"]:
                 self._fence = "" if match["html_end"].startswith(self._fence) else self._fence

@@ -19,6 +19,8 @@ MALFORMED = "its markup is malformed"
 QUOTED = "it is quoted"
 IN_SENTENCE = "it is part of a sentence"
 
+FIRST_READ = 1024  # a call is not read before it is this long, or the reply is over
+
 _BLANKS = re.compile(r"[ \t\r]*")
 _BLOCK_GAP = re.compile(r"\n[ \t\r]*+\n|\n(?: {4}|\t)")
 _SEPARATORS = markers(";", ",")
@@ -44,6 +46,8 @@ class Run(NamedTuple):
 def read_run(cursor: Cursor, start: int, place: Place, quoting: Quoting, barred: str) -> Run:
     """`barred` says why no call can stand in this part of the reply, if none can."""
     cursor.quoted = bool(barred or quoting.inline or quoting.html or quoting.quoted_line)
+    short = len(cursor.text) - start < FIRST_READ
+    cursor.can_wait = short and not (cursor.final or cursor.quoted or quoting.mid_sentence)
     try:
         calls = _read(cursor, start, place)
         if cursor.quoted and not barred and not _quote_closes(cursor, start, quoting):
@@ -155,7 +159,8 @@ def text_follows(cursor: Cursor, position: int) -> int | None:
 
 
 def _in_sentence(cursor: Cursor, end: int, quoting: Quoting) -> bool:
-    return quoting.mid_sentence and text_follows(cursor, end) is not None
+    position = text_follows(cursor, end) if quoting.mid_sentence else None
+    return position is not None and not cursor.text[position].isupper()
 
 
 def _failed(cursor: Cursor, start: int, place: Place, quoting: Quoting, *, cut: bool) -> Run:

@@ -15,18 +15,21 @@ from enum import Enum, auto
 
 from toolmend.jsontext.spans import skip_space
 from toolmend.repair.calls.toolbox import Toolbox
-from toolmend.repair.dialects.cursor import Cursor, Place, TextCall, TooMuchMarkup
+from toolmend.repair.dialects.cursor import Cursor, Place, TextCall
 from toolmend.repair.dialects.marks import Mark, Reasoning
 from toolmend.repair.dialects.registry import registry
-from toolmend.repair.dialects.templates import NeedMore
+from toolmend.repair.dialects.templates import NeedMore, TooMuchMarkup
 from toolmend.repair.text import mentions
 from toolmend.repair.text.quoting import Quoting
 from toolmend.repair.text.repeats import MAX_EQUAL, is_loop
-from toolmend.repair.text.runs import Refusal, read_run, share_out
+from toolmend.repair.text.runs import FIRST_READ, Refusal, read_run, share_out
 
-MAX_MARKERS = 2048
+MAX_MARKERS = 1024
+_MAX_LOOKS = 20_000  # at places that only start like a marker
+_TAG = re.compile(r"<[^\s=]")
 _CONTEXT = 2  # characters kept from before the undecided text
 _NAME = re.compile(r"[\w.-]{1,128}")
+_NOTHING = re.compile("(?!)")
 _MAX_REFUSALS = 64
 
 
@@ -87,7 +90,7 @@ class Scanner:
         self._quoting = Quoting()
         self._tail = "\n\n"
         self._pending: list[str] = []
-        self._size = self._retry_at = self._markers = 0
+        self._size = self._retry_at = self._markers = self._looks = 0
         self._at = self._text_until = self._before_block = 0
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -118,7 +121,7 @@ class Scanner:
     @property
     def met_markup(self) -> bool:
         """Whether the prose may hold a trace of a call. Most answers have none of these signs."""
-        return self._markers > 0 or "<" in self.prose()
+        return self._markers > 0 or bool(_TAG.search(self.prose()))
 
     def presume_nothing(self) -> None:
         """The server takes the reasoning out itself, so the text does not open in it."""
@@ -152,7 +155,7 @@ class Scanner:
             self.undecided = self._cursor.undecided(self._at)
         except Exception as error:  # a fault in a grammar must not cost the client its reply
             self.failure = None if isinstance(error, TooMuchMarkup) else error
-            self._give_up()
+            self.state, self._search = State.VERBATIM, _NOTHING.match
             self._verbatim()
         if len(self.held) + len(self.undecided) > MAX_EQUAL and self._section is Section.ANSWER:
             self._watch_for_loop()
@@ -170,9 +173,6 @@ class Scanner:
         latest = [*self.held[-8 * MAX_EQUAL :], *self.undecided]
         calls = [each for each in latest if isinstance(each, TextCall) and each.arguments_read]
         self.loop = calls if is_loop([(each.name, each.arguments) for each in calls]) else []
-
-    def _give_up(self) -> None:
-        self.state, self._search = State.VERBATIM, re.compile(r"\A(?!)").match
 
     def _verbatim(self) -> None:
         self._say(len(self._cursor.text))
@@ -233,6 +233,9 @@ class Scanner:
         text = self._cursor.text
         for hit in self._registry.trigger.finditer(text, self._at - _CONTEXT):
             start = hit.end() if hit.lastindex else hit.start()
+            self._looks += 1
+            if self._looks > _MAX_LOOKS:
+                raise TooMuchMarkup
             by_name = hit.lastindex and hit.lastindex % 2 == 0
             if start >= self._at and (not by_name or self._may_be_tool(start)):
                 self._say(start)
@@ -249,8 +252,7 @@ class Scanner:
         if not by_name and not self._registry.may_open(cursor.text, start, place):
             return False
         if self._markers >= MAX_MARKERS:
-            self._give_up()
-            return False
+            raise TooMuchMarkup
         quoting.catch_up()
         if quoting.fence and cursor.text[start] not in "<[◂◁":
             self._markers = self._markers or 1
@@ -259,7 +261,7 @@ class Scanner:
             return False
         taken = self._take(start, place)
         # A marker's first character may end a piece by chance, and that must not count.
-        self._markers += taken or bool(self._registry.trigger.match(cursor.text, start))
+        self._markers += taken or bool(by_name or self._registry.trigger.match(cursor.text, start))
         return taken
 
     def _take(self, start: int, place: Place) -> bool:
@@ -291,19 +293,19 @@ class Scanner:
         if mark is Mark.REASONING_END:
             return self._lone_closer(match)
         called, quoted = bool(self.held or self.refusals), quoting.quotes_marker
-        answers_call = called and mark in (Mark.RESULT, Mark.OBSERVATION)
+        answers_call = called and mark in (Mark.RESULT, Mark.TURN)
         if quoted or (not answers_call and mentions.is_mention(cursor, mark, match, quoting)):
             if isinstance(mark, Reasoning) and mark.prefilled and self._opener is not Opener.LATE:
                 self._opener = Opener.QUOTED if quoted else Opener.LATE
             return False
         if isinstance(mark, Reasoning):
             return self._open_block(mark, match)
-        if mark in (Mark.RESULT, Mark.RESULT_TOKEN) or answers_call:
+        if mark in (Mark.TURN, Mark.RESULT_TOKEN) or answers_call:
             if self._section is not Section.INVENTED:
                 self._section, self.invented_at = Section.INVENTED, len(self.held)
-        elif mark is not Mark.OBSERVATION and self._section is not Section.INVENTED:
+        elif mark is not Mark.RESULT and self._section is not Section.INVENTED:
             self._section = Section.TEXT_MESSAGE if mark is Mark.TEXT_MESSAGE else Section.ANSWER
-        if mark in (Mark.RESULT, Mark.OBSERVATION):
+        if mark in (Mark.RESULT, Mark.TURN):
             return False
         self._skip(match.end(), "tokens")
         return True
@@ -399,6 +401,6 @@ def _place(text: str, start: int) -> Place:
 
 def _next_attempt(held: int, *, committed: bool) -> int:
     """How long the undecided text must grow before it is worth reading again."""
-    if committed or held >= 1024:  # a call is held to the end anyway
-        return max(held * 2, 1024)
+    if committed or held >= FIRST_READ:  # a call is held to the end anyway
+        return max(held * 2, FIRST_READ)
     return 0 if held < 64 else held + held // 4

@@ -2,7 +2,8 @@
 
 - A trace is a line that has a sign of call markup and does not read as a sentence.
 - Beside a call with no markers, a line that is merely shaped like a call is a trace too.
-- Cost: one regex search. Past _MAX_SIGNS signs, the text counts as one trace.
+- Cost: one regex search of the LAST_READ characters. After _MAX_SIGNS signs, the rest
+  counts as one trace.
 """
 
 import re
@@ -13,20 +14,21 @@ from toolmend.repair.calls.toolbox import Toolbox
 
 # The tags and tokens of any model's calls, and the key that holds the arguments in JSON.
 MARKER = (
-    r"[<◂](?!/?tool_(?:res|out))[^<>\s\"'(]{0,24}?"
+    r"<(?!/?tool_(?:res|out))[^<>\s\"'(]{0,24}?"
     r"(?i:tool|function|invoke|param|arg_|call|action|python_|dsml|channel|constrain|\|sep|\|message)"
-    r"|\[/?(?:TOOL_(?!RES)|ARGS|Calling tool|Tool call)|✿[FA]"
+    r"|◂[{/\w]|\[/?(?:TOOL_(?!RES)|ARGS|Calling tool|Tool call)|✿[FA]"
 )
 ENVELOPE = r"(?:arguments|parameters|args|action_input|tool_input)"
-_SIGN = re.compile(rf"{MARKER}|\"{ENVELOPE}\" ?:|'{ENVELOPE}' ?:")
+_SIGN = re.compile(rf"{MARKER}|\"{ENVELOPE}\" ?:|'{ENVELOPE}' ?:|\[\w{{1,128}}+\(\w{{1,64}}+=")
 _SHAPE = re.compile(
-    rf"{_SIGN.pattern}|\((?<=\w\()(?:\s{{0,16}}[\w\\]{{1,64}}+ ?=|\)[\],]|[\"'\d])"
+    rf"{_SIGN.pattern}|\((?<=\w\()(?:\s{{0,16}}[\w\\]{{1,64}}+ ?=|\)[\],]|[\"'])"
     r"|\[[\w.]{0,128}+\(|\{ ?[\"']|\{\w{1,64}+:|\"\w{1,64}+\": ?[\"\d\[{]"
     r"|=(?<=\w=)[\"']|</\w|<\w{0,128}+>?\n|>>>\w"
 )
 _NAME = re.compile(r"\w[\w.-]{0,127}+")
 _SENTENCE_END = re.compile(r"[.!?:。！？：]\Z|(?:[^\W\d_]{1,32}+,? ){2}[^\W\d_]{1,32}+\Z")
 LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
+LAST_READ = 65536
 _MAX_SIGNS = 256
 _REACH = 256
 
@@ -35,6 +37,7 @@ class Trace(NamedTuple):
     start: int
     text: str  # its line, and some of what follows
     quoted: bool
+    inline: bool = False
 
     @property
     def is_lone_tag(self) -> bool:
@@ -56,7 +59,8 @@ def has_sign(prose: str) -> bool:
 
 
 def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
-    search, position, fences, counted = (_SHAPE if weak else _SIGN).search, 0, 0, 0
+    search, fences, counted = (_SHAPE if weak else _SIGN).search, 0, 0
+    position = max(len(prose) - LAST_READ, 0)
     for _ in range(_MAX_SIGNS):
         if not (sign := search(prose, position)):
             return
@@ -67,7 +71,9 @@ def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
         counted, line = start, prose[start:position]
         in_code = prose.count("`", start, sign.start()) % 2 == 1
         quoted = fences % 2 == 1 or line.startswith(("    ", "\t", "> "))
-        if quoted or not (in_code or _SENTENCE_END.search(line.rstrip()[-100:])):
+        if weak and in_code and not quoted:
+            yield Trace(start, " ".join(line[: 4 * _REACH].split("`")[1::2]), True, inline=True)
+        elif quoted or not (in_code or _SENTENCE_END.search(line.rstrip()[-100:])):
             near = prose[max(start, sign.start() - _REACH) : sign.end() + _REACH]
             yield Trace(start, near.partition("\n```\n")[0] if quoted else near, quoted)
     yield Trace(position, prose[-4 * _REACH :], quoted=False)
