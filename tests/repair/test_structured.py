@@ -232,8 +232,10 @@ def test_endings(finish, calls, told):
 
 
 def test_a_reply_that_ends_inside_a_call_gets_no_repair():
-    reply = completion(calls=[("Run", ARGS), ("run", PWD), ("run", '{"command": "rm')])
-    assert mended(reply).raw_calls == [("run", PWD), ("run", '{"command": "rm')]
+    cut = ("run", '{"command": "rm')
+    assert mended(completion(calls=[("run", PWD), cut])).raw_calls == [("run", PWD), cut]
+    assert mended(completion(calls=[("run", PWD), ("Run", ARGS), cut])).raw_calls == [("run", PWD)]
+    assert mended(completion(calls=[("Run", ARGS), ("run", PWD), cut])).raw_calls == []
 
 
 def test_without_a_finish_reason_repair_needs_to_hear_that_the_stream_is_done():
