@@ -14,10 +14,13 @@ import pytest
 
 from tests.clients.test_real_clients import CLIENTS, OFFLINE
 from tests.support.gateway import environment
+from tests.support.replies import chunk
+from tests.support.upstream import Raw, sse, stall
 
 pytestmark = pytest.mark.skipif(
     not (CLIENTS and shutil.which("tmux")), reason="needs tmux and TOOLMEND_TEST_CLIENTS"
 )
+CALL = {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "shell", "arguments": "{"}}]}
 READY = {"codex": "Ask Codex", "claude": "for shortcuts"}
 
 
@@ -86,6 +89,20 @@ def test_the_printed_resume_command_resumes(terminal, upstream, client):
     terminal.shows(rf"(?s)^(?!.*to resume).*Noted it.*{READY[client]}")
     terminal.enter("What was the word")
     terminal.shows("Known: True")
+
+
+@pytest.mark.parametrize("client", READY)
+@pytest.mark.parametrize(
+    "start", [{"content": "<tool_call>\n<function=shell>\n<parameter=command>\nls"}, CALL]
+)
+def test_progress_shows_while_a_call_is_written(terminal, upstream, client, start):
+    events = [chunk({"content": "Writing it now.\n"}), chunk(start)]
+    held = Raw([sse(events, done=False), stall])
+    upstream.says(lambda body: held if body.get("tools") else "A title")
+    terminal.enter(command_for(client, upstream))
+    terminal.shows(READY[client])
+    terminal.enter("Write the file")
+    terminal.shows(r"(?s)Writing it now.*(Working|…) \([3-9]s")
 
 
 def test_claude_codes_picker_offers_the_servers_models(terminal, upstream):

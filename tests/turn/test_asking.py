@@ -11,6 +11,7 @@ from tests.support.replies import (
     STRING,
     TOOLS,
     chunk,
+    chunks,
     completion,
     schema,
     tool,
@@ -190,6 +191,19 @@ def test_only_a_whole_reply_is_read_from_an_error(gateway, upstream, api, stream
 def test_a_second_try_must_keep_the_batch(gateway, upstream, second, stands):
     upstream.says(completion(calls=[BACKUP, BROKEN]), completion(calls=second))
     assert gateway.ask("chat", False).raw_calls == (second if stands else [BACKUP, BROKEN])
+
+
+def test_a_call_that_was_left_out_is_asked_for(gateway, upstream):
+    whole = [BACKUP, ("run", '{"command": "ls"}')]
+    upstream.says(completion(calls=[BACKUP, BROKEN]), GOOD, completion(calls=whole))
+    assert gateway.ask("chat", False).raw_calls == whole
+
+
+def test_a_call_that_came_before_a_parser_error_is_not_lost(gateway, upstream):
+    events = [*chunks(completion(calls=[BACKUP]))[:-2], {"error": {"message": XML_ERROR}}]
+    upstream.says(Raw([sse(events, done=False)]), GOOD)
+    with pytest.raises(API_ERRORS, match="XML syntax"):
+        gateway.ask("chat", True)
 
 
 def test_the_model_is_shown_its_whole_reply(gateway, upstream):

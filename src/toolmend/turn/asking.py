@@ -81,7 +81,8 @@ def replaces(later: Try, standing: Try, doubt: Doubt, remains: Doubt | None) -> 
     """Whether the later try takes the place of the one about which there was this doubt."""
     if later.error or len(later.outcomes) != 1 or later.is_empty:
         return False
-    if standing.error or (standing.is_empty and not standing.outcomes[0].sound):
+    has_sound_calls = standing.outcomes and standing.outcomes[0].sound
+    if (standing.error or standing.is_empty) and not has_sound_calls:
         return True  # the client had nothing
     outcome, before = later.outcomes[0], standing.outcomes[0]
     if remains or outcome.ending is not Ending.CLEAN or outcome.problems or outcome.over_budget:

@@ -87,7 +87,7 @@ def _announced(reply: Try, outcome: Outcome) -> list[str]:
 PARSER = Reason(
     "parser",
     _dropped_call,
-    f"Write the call again, keeping exactly to the format for tool calls. {_NO_CALL}",
+    f"Keep exactly to the format for tool calls. {_AGAIN} {_NO_CALL}",
     words_will_do=True,
 )
 UNRUNNABLE = Reason("unrunnable", _problems, f"{_AGAIN} {_NO_CALL}")
@@ -124,6 +124,15 @@ class Doubt(NamedTuple):
 
     reason: Reason
     findings: list[str]
+
+
+# No single try shows this one: the calls of a later try could not take the place of the first's.
+LEFT_OUT = Doubt(
+    Reason(
+        "left out", lambda *_: [], "Make all its calls, in order, and change only the faulty ones."
+    ),
+    ["a call of the earlier reply was left out or changed"],
+)
 
 
 def doubt_about(reply: Try, asked: list[Reason]) -> Doubt | None:

@@ -26,7 +26,7 @@ from toolmend.turn.asking import Question, question_after, quoted_reply, replace
 from toolmend.turn.delivery import Delivery
 from toolmend.turn.forms import as_chunk
 from toolmend.turn.loops import loop_note
-from toolmend.turn.reasons import PARSER, Doubt, doubt_about
+from toolmend.turn.reasons import LEFT_OUT, PARSER, Doubt, doubt_about
 from toolmend.turn.report import Report
 from toolmend.turn.states import (
     NEED_DATA,
@@ -40,7 +40,7 @@ from toolmend.turn.states import (
     Step,
 )
 from toolmend.turn.tries import Try, token_limit_of
-from toolmend.wire import PARSER_FAILED, ApiError, Json, Repair, Reply
+from toolmend.wire import PARSER_FAILED, ApiError, Ending, Json, Repair, Reply
 
 _AS_THE_CLIENT_ASKED = Question()
 
@@ -192,6 +192,13 @@ class Turn:
         standing, about = report.tries[report.standing], self._standing_doubt
         if not about or replaces(latest, standing, about, doubt):
             report.standing, self._standing_doubt = len(report.tries) - 1, doubt
+        elif (
+            not doubt
+            and latest.outcomes
+            and latest.outcomes[0].calls
+            and latest.outcomes[0].ending is Ending.CLEAN
+        ):
+            doubt = LEFT_OUT
         if doubt and doubt.reason is PARSER and (quoted := self._quoted_by(latest)):
             standing, about = report.tries[report.standing], self._standing_doubt or doubt
             if replaces(quoted, standing, about, None):
