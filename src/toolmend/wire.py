@@ -156,6 +156,7 @@ class Hints(msgspec.Struct, frozen=True):
     review: bool = False  # a Guardian review: its text is a verdict, never a call
     whole_numbers: bool = False  # the client refuses 100.0 where it means 100
     object_arguments: bool = False  # the API cannot carry arguments that are not a JSON object
+    own_window: bool = False  # the request sets the size of the context window itself
     freeform: Mapping[str, str] = {}  # tools that take raw text, and the key that stands for it
 
 

@@ -53,6 +53,10 @@ _PARSER_WORDINGS = (
     *("malformed tool call", "unexpected tool call", "repair failed to produce valid json"),
     *("model generated an invalid tool call", "model produced an invalid tool call"),
 )
+# Some of Ollama's parsers pass on the bare error of Go's JSON decoder.
+_BARE_DECODER_ERROR = re.compile(
+    r"(?:unexpected )?EOF$|unexpected end of JSON input$|invalid character '|json: cannot unmarshal"
+)
 _NOT_THE_REQUESTS_FAULT = (401, 402, 403, 429)
 _TAG = re.compile(r"<[^<>]{0,200}>")
 
@@ -105,7 +109,9 @@ def from_json(value: object, status: int | None = None, retry_after: str | None 
     words.append(metadata.get("error_type") if isinstance(metadata, dict) else None)
     said = " ".join(each[:_MAX_MESSAGE] for each in words if isinstance(each, str)).lower()
     # A parser's error quotes the model, who may have written anything, so it is looked for first.
-    if status not in _NOT_THE_REQUESTS_FAULT and any(each in said for each in _PARSER_WORDINGS):
+    is_parsers = any(each in said for each in _PARSER_WORDINGS)
+    is_parsers |= status >= 500 and bool(_BARE_DECODER_ERROR.match(message))
+    if is_parsers and status not in _NOT_THE_REQUESTS_FAULT:
         code = PARSER_FAILED
     elif status != 429 and any(wording in said for wording in _OVERFLOW_WORDINGS):
         status, code = 400, OVERFLOW

@@ -7,6 +7,7 @@ Chat Completions client chose its own fields, and should hear that they were ref
 import re
 from typing import NamedTuple
 
+from toolmend.prepare.windows import step_down
 from toolmend.settings.profiles import Profile
 from toolmend.wire import ApiError, Hints, Json
 
@@ -39,6 +40,8 @@ class Lesson(NamedTuple):
 def learn(error: ApiError, body: Json, profile: Profile, hints: Hints) -> Lesson | None:
     if error.status not in (400, 404, 422, 500, 501):
         return None
+    if smaller := step_down(error, body, profile, hints):
+        return Lesson(*smaller)
     said = f"{error.message} {error.param or ''}".lower().strip()
     if body.get("tools") and _NO_TOOLS.search(said) and "parallel" not in said:
         detail = "the upstream does not support tools for this model, so they are emulated"

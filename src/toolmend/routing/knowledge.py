@@ -8,9 +8,10 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from toolmend.routing.facts import Facts, listed_facts
+from toolmend.prepare.windows import Resizable
+from toolmend.routing.facts import Facts, at, first_size, listed_facts
 from toolmend.routing.servers import AGENT_WINDOW, SMALLEST_DEFAULT
 from toolmend.settings.config import Config, Provider
 from toolmend.settings.profiles import Profile, configured, profile_for
@@ -75,8 +76,11 @@ class Knowledge:
         told, model = self._servers[name].told, self.served_name(name, model) or model
         before = told.get(model, Facts())
         if facts.trained_window and facts.trained_window == before.trained_window:
-            # The server's own window shows only while the model is loaded with it.
-            facts = facts._replace(window=max(facts.window or 0, before.window or 0) or None)
+            # The server's own window shows only while the model is loaded with it, and not ours.
+            profile = self.profile(name, model)
+            is_ours = profile.api == "ollama" and facts.window == profile.context_window
+            seen = 0 if is_ours else facts.window or 0
+            facts = facts._replace(window=max(seen, before.window or 0) or None)
         if model in told or len(told) < MAX_MODELS:
             told[model] = facts.over(before)
             self._profiles.clear()
@@ -111,13 +115,19 @@ def _profile(
     base, given = profile_for(model, config, provider), configured(model, config)
     window = given.get("context_window") or facts.window or base.context_window
     if base.api == "ollama":
-        roomy = max(AGENT_WINDOW, facts.window or 0)
-        window = given.get("context_window") or roomy
+        fixed = first_size(at(provider.body, place) for place in ("options.num_ctx", "num_ctx"))
+        window = fixed or given.get("context_window") or max(AGENT_WINDOW, facts.window or 0)
+        base = _resizable(base, fixed or facts.window or SMALLEST_DEFAULT)
         ceiling = min(ceiling or window, facts.trained_window or window)
     elif facts.trained_window:
         window = given.get("context_window") or facts.window or SMALLEST_DEFAULT
     window = min(window, ceiling) if window and ceiling else window or ceiling
     return _amended(base, frozenset(given), facts._replace(window=window, trained_window=None))
+
+
+@lru_cache(maxsize=MAX_MODELS)
+def _resizable(base: Profile, smallest_window: int) -> Resizable:
+    return Resizable(**asdict(base), smallest_window=smallest_window)
 
 
 @lru_cache(maxsize=4 * MAX_MODELS)

@@ -40,7 +40,7 @@ from toolmend.turn.states import (
     Step,
 )
 from toolmend.turn.tries import Try, token_limit_of
-from toolmend.wire import PARSER_FAILED, ApiError, Ending, Json, Repair, Reply
+from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, Ending, Json, Repair, Reply
 
 _AS_THE_CLIENT_ASKED = Question()
 
@@ -131,6 +131,8 @@ class Turn:
             return self._step(Step.ASK_AGAIN)
         self._learn_reasoning(report.tries[0])
         report.delivery = Delivery(report.tries[0], report.tries[report.standing])
+        if report.delivery.error and report.delivery.error.code != OVERFLOW:
+            report.learned.pop("context_window", None)  # the smaller window did not help
         return self._step(Step.DELIVER)
 
     def _step(self, step: Step) -> None:

@@ -1,0 +1,1 @@
+from tests.support.ollama import scripted_ollama  # noqa: F401
