@@ -9,8 +9,9 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from typing import cast
 
-from toolmend.wire import NO_HINTS, Hints, Json, short_hash, text_of
+from toolmend.wire import NO_HINTS, Definition, Hints, Json, Message, Request, short_hash, text_of
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _HASH_LENGTH = 8
@@ -21,15 +22,15 @@ _DEFERRED = re.compile(r"deferred tools are [^\n]{0,400}:\n((?:[\w.-]{1,256}+(?:
 class Offer:
     def __init__(
         self,
-        request: Json,
+        request: Request | Json,
         hints: Hints = NO_HINTS,
         renamed: Mapping[str, str] | None = None,
         unloaded: list[str] | None = None,
     ) -> None:
         """A record has no prompt, so it gives `renamed` and `unloaded` as they were found."""
-        self.request, self.hints = request, hints
+        self.request, self.hints = cast(Request, request), hints
         self.model: str = request.get("model") or ""
-        self.messages: list[Json] = request.get("messages") or []
+        self.messages: list[Message] = request.get("messages") or []
         self.renamed = dict(renamed or ())  # each name that the upstream got, and the client's own
         self.declared = _by_name(request.get("tools"))  # whether they are allowed now or not
         self.unloaded = unloaded or []  # tools that the client will run, but has only named
@@ -79,23 +80,23 @@ class Offer:
         return self.renamed.get(written, written)
 
 
-def _by_name(tools: object) -> dict[str, Json]:
-    functions = {}
+def _by_name(tools: object) -> dict[str, Definition]:
+    functions: dict[str, Definition] = {}
     for tool in tools if isinstance(tools, list) else ():
         function = tool.get("function") if isinstance(tool, dict) else None
         if isinstance(function, dict) and isinstance(function.get("name"), str):
-            functions[function["name"]] = function
+            functions[function["name"]] = cast(Definition, function)
     return functions
 
 
-def _deferred(messages: list[Json]) -> list[str]:
+def _deferred(messages: list[Message]) -> list[str]:
     """The tools that Claude Code lists in its prompt in place of offering them."""
     texts = (text_of(m.get("content")) for m in messages if m.get("role") in ("system", "user"))
     lists = (each for text in texts if _TOOL_SEARCH in text for each in _DEFERRED.findall(text))
     return [name for each in lists for name in each.split()]
 
 
-def _read_choice(choice: object) -> tuple[object, dict[str, Json] | None]:
+def _read_choice(choice: object) -> tuple[object, dict[str, Definition] | None]:
     """The mode, and the only tools that may be called if that is not all of them."""
     if not isinstance(choice, dict):
         return choice, {} if choice == "none" else None

@@ -32,6 +32,7 @@ class ToolCall(TypedDict, total=False):
     type: str
     function: Function
     custom: dict[str, str]
+    extra_content: Json  # where Gemini signs it
 
 
 class Message(TypedDict, total=False):
@@ -46,6 +47,32 @@ class Message(TypedDict, total=False):
     reasoning_content: str | None
     reasoning: str | None
     reasoning_details: list[Json]
+
+
+class Definition(TypedDict, total=False):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Tool(TypedDict, total=False):
+    type: str
+    function: Definition
+
+
+class Request(TypedDict, total=False):
+    model: str
+    messages: list[Message]
+    tools: list[Tool] | None
+    tool_choice: str | Json | None
+    parallel_tool_calls: bool | None
+    stream: bool | None
+    n: int | None
+    stop: str | list[str] | None
+    max_tokens: int | None
+    max_completion_tokens: int | None
+    reasoning_effort: str | None
+    response_format: Json | None
 
 
 class Entry(TypedDict, total=False):

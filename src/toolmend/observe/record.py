@@ -160,7 +160,7 @@ def record_of(report: Report, config: Config, api: str, time: str) -> Record:
         outcome=outcome_of(report, repairs),
         reply=_answer(first),
         later=[*map(_answer, later)],
-        tools=offer.request.get("tools") or [],
+        tools=[dict(tool) for tool in offer.request.get("tools") or ()],
         tool_choice=offer.request.get("tool_choice"),
         profile=Setting(
             first.profile.split_calls,

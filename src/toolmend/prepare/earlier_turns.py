@@ -4,11 +4,12 @@ Cost: nothing for a profile without such rules; otherwise a shallow copy of each
 """
 
 import re
-from functools import lru_cache
+from operator import attrgetter
+from typing import cast
 
-from toolmend.prepare.roles import simplest
+from toolmend.prepare.roles import parts_of, simplest
 from toolmend.settings.profiles import Profile
-from toolmend.wire import REASONING_FIELDS, Json, short_hash, text_of
+from toolmend.wire import Json, Message, ToolCall, short_hash, text_of
 
 _ID_FORMS = {
     "short": (re.compile(r"[A-Za-z0-9_-]{1,40}"), 32),
@@ -18,61 +19,83 @@ _ID_FORMS = {
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _NO_ATTACHMENT = {
     "type": "text",
-    "text": "[An attachment was left out: this model reads only text.]",
+    "text": "[An attachment was left out: this model cannot read it.]",
 }
-_RULES = (
+_rules_of = attrgetter(
     *("reasoning_replay", "thought_signatures", "call_ids", "text_beside_calls", "name_results"),
-    *("message_keys", "drop_message_keys", "attachments"),
+    *("message_keys", "drop_message_keys", "attachments", "drop_parts"),
 )
+_NO_RULES = _rules_of(Profile())
 
 
-@lru_cache(maxsize=256)
-def _has_rules(profile: Profile) -> bool:
-    plain = Profile()
-    return any(getattr(profile, rule) != getattr(plain, rule) for rule in _RULES)
-
-
-def adapted(messages: list[Json], profile: Profile) -> list[Json]:
-    if not _has_rules(profile):
+def adapted(messages: list[Message], profile: Profile) -> list[Message]:
+    if _rules_of(profile) == _NO_RULES:
         return messages
-    calls: dict[str, Json] = {}  # by the id that the client knows
+    calls: dict[str, ToolCall] = {}  # by the id that the client knows
+    kept, dropped = profile.message_keys, profile.drop_message_keys
+    drops_parts = profile.drop_parts or not profile.attachments
     out = []
     for original in messages:
         message = original.copy()
-        if message.get("role") == "assistant":
-            _reasoning(message, profile)
+        if drops_parts and isinstance(content := message.get("content"), list):
+            parts = [part if _is_read(part, profile) else _NO_ATTACHMENT for part in content]
+            if parts != content or not profile.attachments:
+                message["content"] = simplest(parts)
+        if message["role"] == "assistant":
             if message.get("tool_calls"):
                 _calls(message, profile, calls)
-        elif message.get("role") == "tool":
+            _reasoning(message, profile)
+        elif message["role"] == "tool":
             call = calls[message["tool_call_id"]]
             message["tool_call_id"] = call["id"]
             if profile.name_results and "function" in call:
                 message["name"] = call["function"]["name"]
-        if not profile.attachments and isinstance(message.get("content"), list):
-            parts = [p if p.get("type") == "text" else _NO_ATTACHMENT for p in message["content"]]
-            message["content"] = simplest(parts)
-        for key in list(message):
-            if key in profile.drop_message_keys or key not in (profile.message_keys or message):
-                del message[key]
+        if kept or dropped:
+            for key in [key for key in message if key in dropped or (kept and key not in kept)]:
+                del cast(Json, message)[key]
         out.append(message)
     return out
 
 
-def _reasoning(message: Json, profile: Profile) -> None:
-    if profile.reasoning_replay == "require":
-        given = (message.get(field) for field in REASONING_FIELDS)
-        message["reasoning_content"] = next(filter(None, given), profile.reasoning_placeholder)
-    elif profile.reasoning_replay == "strip":
-        for field in ("reasoning_content", "reasoning_details"):
-            message.pop(field, None)
+def _is_read(part: Json, profile: Profile) -> bool:
+    kind = part.get("type")
+    return kind in ("text", "thinking") or (profile.attachments and kind not in profile.drop_parts)
 
 
-def _calls(message: Json, profile: Profile, known: dict[str, Json]) -> None:
+def _reasoning(message: Message, profile: Profile) -> None:
+    form, content = profile.reasoning_replay, message.get("content")
+    thought = message.get("reasoning_content") or message.get("reasoning")
+    if form == "require":
+        message["reasoning_content"] = thought or profile.reasoning_placeholder
+    # The other APIs have a place of their own for reasoning, which their codecs fill.
+    if form in ("keep", "require") or (form != "strip" and profile.api != "chat"):
+        return
+    if form == "tags" and message.get("reasoning_details"):
+        return
+    message.pop("reasoning_content", None)
+    message.pop("reasoning", None)
+    message.pop("reasoning_details", None)
+    if not thought:
+        return
+    if form == "reasoning":
+        message["reasoning"] = thought
+    elif form == "chunks" and all(part.get("type") != "thinking" for part in parts_of(content)):
+        chunk = {"type": "thinking", "thinking": parts_of(thought)}
+        message["content"] = [chunk, *parts_of(content)]
+    elif form == "tags" and not text_of(content).lstrip().startswith("<think>"):
+        message["content"] = simplest(
+            [*parts_of(f"<think>\n{thought}\n</think>"), *parts_of(content)]
+        )
+
+
+def _calls(message: Message, profile: Profile, known: dict[str, ToolCall]) -> None:
     calls = []
     for original in message["tool_calls"]:
-        call = {**original, "id": _id(original, len(known), profile)}
+        call: ToolCall = {**original, "id": _id(original, len(known), profile)}
         if profile.message_keys:
-            call = {key: call[key] for key in ("id", "type", "function") if key in call}
+            call = cast(
+                ToolCall, {k: v for k, v in call.items() if k in ("id", "type", "function")}
+            )
         known[original["id"]] = call
         calls.append(call)
     signed = message.get("reasoning_details") or any("extra_content" in call for call in calls)
@@ -83,8 +106,8 @@ def _calls(message: Json, profile: Profile, known: dict[str, Json]) -> None:
         message["content"] = profile.text_beside_calls
 
 
-def _id(call: Json, position: int, profile: Profile) -> str:
-    call_id: str = call["id"]
+def _id(call: ToolCall, position: int, profile: Profile) -> str:
+    call_id = call["id"]
     if profile.call_ids == "kimi" and "function" in call:
         return f"functions.{call['function']['name']}:{position}"
     if profile.call_ids in _ID_FORMS:

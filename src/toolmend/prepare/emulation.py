@@ -7,8 +7,8 @@ whatever could pass for a frame or a template's token gets a backslash, so it ca
 import re
 
 from toolmend.offer import Offer
-from toolmend.prepare.roles import with_system_text
-from toolmend.wire import Json, dumps, text_of
+from toolmend.prepare.roles import parts_of, with_system_text
+from toolmend.wire import Definition, Message, Request, dumps, text_of
 
 _PROMPT = """\
 You can use these tools:
@@ -31,7 +31,7 @@ _MARKUP = re.compile(
 )
 
 
-def emulate(body: Json, offer: Offer, tag: str) -> None:
+def emulate(body: Request, offer: Offer, tag: str) -> None:
     messages = [_as_text(message, tag) for message in body["messages"]]
     if functions := [each for name, each in offer.tools.items() if name not in offer.unloaded]:
         messages = with_system_text(messages, _prompt(offer, functions, tag))
@@ -39,9 +39,9 @@ def emulate(body: Json, offer: Offer, tag: str) -> None:
     body["messages"], body["tools"] = messages, None
 
 
-def _prompt(offer: Offer, functions: list[Json], tag: str) -> str:
+def _prompt(offer: Offer, functions: list[Definition], tag: str) -> str:
     keys = ("name", "description", "parameters")
-    tools = "\n".join(dumps({k: f[k] for k in keys if f.get(k)}).decode() for f in functions)
+    tools = "\n".join(dumps({k: v for k in keys if (v := f.get(k))}).decode() for f in functions)
     count = "If the request needs several calls, write all of them now, one on each line."
     if not offer.allows_parallel_calls:
         count = "Write at most one call."
@@ -51,12 +51,12 @@ def _prompt(offer: Offer, functions: list[Json], tag: str) -> str:
     return _PROMPT.format(tools=tools, count=count, when=when, tag=tag)
 
 
-def _as_text(message: Json, tag: str) -> Json:
+def _as_text(message: Message, tag: str) -> Message:
     if message.get("role") == "tool":
         content = message["content"]
         result = _MARKUP.sub(lambda match: f"{match[0]}\\", text_of(content))
         text = f"{_RESULT}\n{result}\n</tool_response>"
-        others = [] if isinstance(content, str) else [p for p in content if p.get("type") != "text"]
+        others = [part for part in parts_of(content) if part.get("type") != "text"]
         return {
             "role": "user",
             "content": [{"type": "text", "text": text}, *others] if others else text,
@@ -68,5 +68,6 @@ def _as_text(message: Json, tag: str) -> Json:
         f'{{"name": {dumps(f["name"]).decode()}, "arguments": {f["arguments"]}}}' for f in functions
     )
     lines = [text_of(message.get("content")), *(f"<{tag}>{call}</{tag}>" for call in calls)]
-    rest = {key: value for key, value in message.items() if key != "tool_calls"}
+    rest = message.copy()
+    del rest["tool_calls"]
     return {**rest, "content": "\n".join(filter(None, lines))}

@@ -9,33 +9,30 @@ _NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 _NO_THINKING = ("none", "off", "disabled", "no_think")
 
 
-def adapt(body: Json, profile: Profile) -> None:
+def adapt(body: Json, profile: Profile, *, forces_call: bool) -> None:
     if not body.get("tools"):
         for field in _NEED_TOOLS:
             body.pop(field, None)
     if not body.get("stream"):
         body.pop("stream_options", None)
     if "reasoning_effort" in body or profile.forced_choice_stops_thinking:
-        _reasoning(body, profile)
-    if profile.token_limit_field or profile.max_output_tokens:
+        _reasoning(body, profile, forces_call=forces_call and "tools" in body)
+    if profile.default_output_tokens and not any(map(body.get, _TOKEN_LIMITS)):
+        room = (profile.context_window or 0) // 2 or profile.default_output_tokens
+        body.pop("max_completion_tokens", None)
+        body["max_tokens"] = min(profile.default_output_tokens, room)
+    if profile.token_limit_field or profile.max_output_tokens or profile.refused_limits:
         _token_limit(body, profile)
-    if profile.structured_output != "json_schema":
-        _structured_output(body, profile)
     for field in profile.drop_fields:
         body.pop(field, None)
+    for field, values in profile.refused_values.items():
+        if field in body and body[field] in values:
+            del body[field]
 
 
-def forces_call(body: Json) -> bool:
-    choice = body.get("tool_choice")
-    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        allowed = choice.get("allowed_tools")
-        choice = allowed.get("mode") if isinstance(allowed, dict) else None
-    return bool(body.get("tools")) and (choice == "required" or isinstance(choice, dict))
-
-
-def _reasoning(body: Json, profile: Profile) -> None:
+def _reasoning(body: Json, profile: Profile, *, forces_call: bool) -> None:
     effort = body.pop("reasoning_effort", None)
-    if profile.forced_choice_stops_thinking and profile.thinking_off and forces_call(body):
+    if profile.forced_choice_stops_thinking and profile.thinking_off and forces_call:
         body |= profile.thinking_off  # falling back to `auto` would lose the caller's guarantee
         return
     if not isinstance(effort, str):
@@ -52,14 +49,19 @@ def _reasoning(body: Json, profile: Profile) -> None:
 
 
 def _token_limit(body: Json, profile: Profile) -> None:
-    for field in _TOKEN_LIMITS:
-        if isinstance(limit := body.pop(field, None), int):
-            body[profile.token_limit_field or field] = min(
-                limit, profile.max_output_tokens or limit
-            )
+    for field, limit in [(field, body.pop(field, None)) for field in _TOKEN_LIMITS]:
+        if isinstance(limit, int):
+            limit = min(limit, profile.max_output_tokens or limit)
+            sizes = [size for refused, size in profile.refused_limits if limit >= refused]
+            if not sizes or 0 < min(sizes) > prompt_size(body):
+                body[profile.token_limit_field or field] = limit
 
 
-def _structured_output(body: Json, profile: Profile) -> None:
+def prompt_size(body: Json) -> int:
+    return len(dumps([body["messages"], body.get("tools")]))
+
+
+def weaken_structured_output(body: Json, profile: Profile) -> None:
     wanted = body.get("response_format")
     if not isinstance(wanted, dict) or wanted.get("type") != "json_schema":
         return

@@ -8,17 +8,17 @@
 from itertools import groupby
 
 from toolmend.settings.profiles import Profile
-from toolmend.wire import Json, text_of
+from toolmend.wire import Json, Message, text_of
 
 _BRIDGE = "Noted."
 _SYSTEM_ROLES = ("system", "developer")
 
 
-def arranged(messages: list[Json], profile: Profile, *, single_system: bool) -> list[Json]:
-    out: list[Json] = []
-    leading, joins = True, False
+def arranged(messages: list[Message], profile: Profile, *, single_system: bool) -> list[Message]:
+    out: list[Message] = []
+    leading, joins, previous = True, False, ""
     for message in messages:
-        role = message.get("role")
+        role = message["role"]
         if role not in _SYSTEM_ROLES:
             leading = False
         elif single_system and not leading:
@@ -28,21 +28,21 @@ def arranged(messages: list[Json], profile: Profile, *, single_system: bool) -> 
             message, role = {**message, "role": "system"}, "system"
         if role == "assistant" and profile.drop_empty_turns and _is_empty(message):
             continue
-        if out and role in ("user", "system"):
-            previous = out[-1].get("role")
+        if role in ("user", "system"):
             joins |= previous == role
             if profile.alternate_roles and previous == "tool":
                 out.append({"role": "assistant", "content": _BRIDGE})
         out.append(message)
+        previous = role
     return _joined(out) if joins and (single_system or profile.alternate_roles) else out
 
 
-def _is_empty(message: Json) -> bool:
+def _is_empty(message: Message) -> bool:
     return not message.get("tool_calls") and not text_of(message.get("content")).strip()
 
 
-def _joined(messages: list[Json]) -> list[Json]:
-    out = []
+def _joined(messages: list[Message]) -> list[Message]:
+    out: list[Message] = []
     for role, run in groupby(messages, key=lambda message: message.get("role")):
         group = list(run)
         if len(group) == 1 or role not in ("user", "system"):
@@ -66,7 +66,7 @@ def simplest(parts: list[Json]) -> str | list[Json]:
     return parts
 
 
-def with_system_text(messages: list[Json], text: str) -> list[Json]:
+def with_system_text(messages: list[Message], text: str) -> list[Message]:
     """The messages with one more system message after the leading ones."""
     roles = (message.get("role") for message in messages)
     count = next((n for n, role in enumerate(roles) if role not in _SYSTEM_ROLES), len(messages))

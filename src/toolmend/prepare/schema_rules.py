@@ -6,7 +6,7 @@ that references would make too large, is sent as it came.
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache, cached
 
@@ -14,6 +14,7 @@ from toolmend.jsontext.references import is_local, referent
 from toolmend.settings.profiles import Profile
 from toolmend.wire import Json, dumps, loads
 
+OPEN_KEYWORDS = ("format", "pattern")  # a server may take some of their values, and not others
 _MAX_DEPTH = 64
 _MAX_NODES = 20_000
 _CACHED_BYTES = 4 * 1024 * 1024
@@ -25,31 +26,46 @@ _TYPE_HINTS = {"properties": "object", "items": "array", "minimum": "number", "m
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
 
 
-def adapted(parameters: object, profile: Profile) -> Any:
+class Rules(NamedTuple):
+    names: frozenset[str]
+    dropped: frozenset[str]  # keywords
+    refused: frozenset[tuple[str, str]]  # keywords that are dropped only with this value
+
+
+def rules_of(profile: Profile) -> Rules | None:
+    refused = ((key, each) for key in OPEN_KEYWORDS for each in profile.refused_values.get(key, ()))
+    rules = Rules(
+        frozenset(profile.schema_rules), frozenset(profile.drop_schema_keywords), frozenset(refused)
+    )
+    return rules if any(rules) else None
+
+
+def adapted(parameters: object, rules: Rules) -> Any:
     source = dumps(parameters or {"type": "object", "properties": {}})
-    return _sized(source, profile)[0]
+    return _sized(source, rules)[0]
 
 
 @cached(LRUCache(_CACHED_BYTES, getsizeof=lambda entry: entry[1]), lock=Lock())
-def _sized(source: bytes, profile: Profile) -> tuple[Any, int]:
-    schema = _rewrite(source, profile)
+def _sized(source: bytes, rules: Rules) -> tuple[Any, int]:
+    schema = _rewrite(source, rules)
     return schema, _ENTRY_BYTES + len(source) + len(dumps(schema))
 
 
-def _rewrite(source: bytes, profile: Profile) -> Any:
+def _rewrite(source: bytes, rules: Rules) -> Any:
     root = loads(source)
     try:
-        schema = _Walk(root, profile).node(root, ())
-        return _object_root(schema) if "object_root" in profile.schema_rules else schema
+        schema = _Walk(root, rules).node(root, ())
+        return _object_root(schema) if "object_root" in rules.names else schema
     except (OverflowError, AttributeError, TypeError, LookupError, ValueError):
         return loads(source)
 
 
 class _Walk:
-    def __init__(self, root: Json, profile: Profile) -> None:
-        self.root, self.profile, self.count = root, profile, 0
-        self.inlines = "inline_refs" in profile.schema_rules
-        self.rules = [rule for name, rule in _RULES.items() if name in profile.schema_rules]
+    def __init__(self, root: Json, rules: Rules) -> None:
+        self.root, self.count = root, 0
+        self.dropped, self.refused = rules.dropped, rules.refused
+        self.inlines = "inline_refs" in rules.names
+        self.rules = [rule for name, rule in _RULES.items() if name in rules.names]
 
     def node(self, node: Any, path: tuple[str, ...]) -> Any:
         self.count += 1
@@ -63,7 +79,9 @@ class _Walk:
             return self.inlined(node, path)
         out = {}
         for key, value in node.items():
-            if key in self.profile.drop_schema_keywords or (self.inlines and key in _MAPS[2:]):
+            if key in self.dropped or (self.inlines and key in _MAPS[2:]):
+                continue
+            if isinstance(value, str) and (key, value) in self.refused:
                 continue
             if key in _MAPS:
                 value = {name: self.node(each, (*path, "")) for name, each in value.items()}
@@ -75,6 +93,7 @@ class _Walk:
     def inlined(self, node: Json, path: tuple[str, ...]) -> Any:
         reference = node["$ref"]
         target = referent(reference, self.root)
+        target = {} if target is True else target
         if reference in path:
             target = {"type": target.get("type", "object")}  # recursion stops at one level
         beside = {key: value for key, value in node.items() if key != "$ref"}
@@ -134,13 +153,38 @@ def _explicit_types(node: Json) -> None:
         node.setdefault("required", [])
 
 
-def _portable_patterns(node: Json) -> None:
-    """A grammar compiler takes few patterns, and anchoring one would change its meaning."""
+def _no_booleans(node: Json) -> None:
+    """`true` allows anything, as `{}` does. What `false` forbids is left unmentioned."""
+    for key in node.keys() & {*_MAPS, *_COMBINERS, "items", "prefixItems"}:
+        value = node[key]
+        if key in _MAPS:
+            node[key] = {k: {} if v is True else v for k, v in value.items() if v is not False}
+        elif isinstance(value, list):
+            node[key] = [{} if each is True else each for each in value if each is not False]
+        elif isinstance(value, bool):
+            node[key] = {}
+
+
+def _no_null_defaults(node: Json) -> None:
+    if node.get("default", True) is None:
+        del node["default"]
+
+
+def _anchored_patterns(node: Json) -> None:
+    """Any other is dropped, since anchoring it would change its meaning."""
     pattern = node.get("pattern")
-    if isinstance(pattern, str):
-        anchored = pattern.startswith("^") and pattern.endswith("$")
-        if not anchored or "(?" in pattern or any(f"\\{c}" in pattern for c in "sSwWdDb"):
-            del node["pattern"]
+    if isinstance(pattern, str) and not (pattern.startswith("^") and pattern.endswith("$")):
+        del node["pattern"]
+
+
+def _portable_patterns(node: Json) -> None:
+    """A grammar compiler takes few patterns."""
+    _anchored_patterns(node)
+    pattern = node.get("pattern")
+    if isinstance(pattern, str) and (
+        "(?" in pattern or any(f"\\{c}" in pattern for c in "sSwWdDb")
+    ):
+        del node["pattern"]
 
 
 def _nullable_optionals(node: Json) -> None:
@@ -151,10 +195,13 @@ def _nullable_optionals(node: Json) -> None:
 
 
 _RULES: dict[str, Callable[[Json], None]] = {
+    "no_booleans": _no_booleans,
+    "no_null_defaults": _no_null_defaults,
     "const_as_enum": _const_as_enum,
     "array_items": _array_items,
     "declared_required": _declared_required,
     "explicit_types": _explicit_types,
+    "anchored_patterns": _anchored_patterns,
     "portable_patterns": _portable_patterns,
     "nullable_optionals": _nullable_optionals,
 }

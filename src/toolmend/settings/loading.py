@@ -18,7 +18,7 @@ from toolmend.settings.config import (
     Server,
     ToolRules,
 )
-from toolmend.settings.profiles import Profile
+from toolmend.settings.profiles import ModelSettings
 from toolmend.settings.providers import check_variable, completed, suggestion
 from toolmend.wire import Json
 
@@ -65,7 +65,7 @@ def _config(data: Json) -> Config:
     reviewers = {f"providers.{name}": each.review_model for name, each in providers.items()}
     for pattern, table in models.items():
         where = f'models."{pattern}"'
-        reviewers[where] = _table(table, Profile, where).review_model
+        reviewers[where] = _table(table, ModelSettings, where).review_model
     for where, reviewer in reviewers.items():
         if reviewer and "@" in reviewer and reviewer.rpartition("@")[2] in providers:
             raise ConfigError(f"{where}.review_model takes no provider: a review stays on its own")

@@ -24,15 +24,18 @@ SchemaRule = Literal[
     "declared_required",
     "explicit_types",
     "const_as_enum",
+    "anchored_patterns",
     "portable_patterns",
+    "no_booleans",
+    "no_null_defaults",
     "nullable_optionals",
 ]
 _DASHES = str.maketrans({"_": "-", ".": "-", "[": "[[]", "?": "[?]"})
 _ID_DASHES = str.maketrans("_.", "--")
 
 
-class Profile(msgspec.Struct, frozen=True, eq=False):
-    """docs/config.md describes each field."""
+class ModelSettings(msgspec.Struct, frozen=True, eq=False):
+    """What a row or a `[models]` table can set. docs/config.md describes each field."""
 
     api: Api = "chat"
     split_calls: bool = False
@@ -41,18 +44,19 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     ask_again: Annotated[int, msgspec.Meta(ge=0, le=8)] = 2
     context_window: Positive | None = None
     max_output_tokens: Positive | None = None
+    default_output_tokens: Positive | None = None
     attachments: bool = True
+    drop_parts: list[str] = []
     review_model: str | None = None
 
     opens_in_reasoning: bool | None = None  # None leaves it to what the model's replies show
-    seen_opening_in_reasoning: bool = False
     reasoning_levels: list[str] = []
     efforts: dict[str, str] = {}
     effort_field: str = "reasoning_effort"
     thinking_on: dict[str, Any] = {}
     thinking_off: dict[str, Any] = {}
     forced_choice_stops_thinking: bool = False
-    reasoning_replay: Literal["keep", "require", "strip"] = "keep"
+    reasoning_replay: Literal["keep", "require", "strip", "reasoning", "chunks", "tags"] = "keep"
     reasoning_placeholder: str = ""
     thought_signatures: bool = False
 
@@ -65,6 +69,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     message_keys: list[str] = []
     drop_message_keys: list[str] = []
 
+    tool_choice: Literal["any", "unnamed", "ignored"] = "any"
     tool_name_limit: Annotated[int, msgspec.Meta(ge=16)] | None = None
     schema_rules: list[SchemaRule] = []
     drop_schema_keywords: list[str] = []
@@ -72,6 +77,15 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     structured_output: Literal["json_schema", "json_object", "prompt"] = "json_schema"
     drop_fields: list[str] = []
+
+
+class Profile(ModelSettings, frozen=True, eq=False):
+    """The settings, and what can only be learned from the upstream's replies."""
+
+    seen_opening_in_reasoning: bool = False
+    refused_values: dict[str, list[Any]] = {}  # by top-level field or schema keyword
+    refused_limits: list[tuple[int, int]] = []  # a token limit, and the bytes of prompt beside it
+    scoped: dict[str, Json] = {}  # changes for the requests that have all the traits in the key
 
 
 def matches(pattern: str, model: str) -> bool:

@@ -6,7 +6,7 @@ Cost: a look at the last few messages, and more only if the last call has been m
 
 import re
 
-from toolmend.wire import Json, Message, text_of
+from toolmend.wire import Message, text_of
 
 _TIMES = 3
 _LONGEST_CYCLE = 4
@@ -23,7 +23,7 @@ _NOTE = (
 _Step = tuple[list[object], list[str]]
 
 
-def loop_note(messages: list[Json]) -> Message | None:
+def loop_note(messages: list[Message]) -> Message | None:
     recent = messages[-_MAX_MESSAGES:]
     first_calls = [
         each["tool_calls"][0].get("function") for each in recent if each.get("tool_calls")
@@ -37,7 +37,7 @@ def loop_note(messages: list[Json]) -> Message | None:
     return None
 
 
-def _last_steps(messages: list[Json]) -> list[_Step]:
+def _last_steps(messages: list[Message]) -> list[_Step]:
     """The steps since anyone last spoke to the model, last first."""
     steps: list[_Step] = []
     results: list[str] = []

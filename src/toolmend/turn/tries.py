@@ -6,7 +6,7 @@ from toolmend.repair.mender import ReplyMender
 from toolmend.repair.verdict import Outcome, settle
 from toolmend.settings.profiles import Profile
 from toolmend.turn.endings import judge
-from toolmend.wire import ApiError, Json, Message, Reply
+from toolmend.wire import ApiError, Json, Message, Reply, Request
 
 REPLACEMENT = "\ufffd"  # what stands in a reply for a byte that was not UTF-8
 
@@ -62,6 +62,6 @@ class Try:
         return self.reply.messages or [entry.get("delta") or {} for entry in entries]
 
 
-def token_limit_of(request: Json) -> int | None:
+def token_limit_of(request: Request | Json) -> int | None:
     limit = request.get("max_completion_tokens") or request.get("max_tokens")
     return limit if isinstance(limit, int) and limit > 0 else None

@@ -21,7 +21,7 @@ from toolmend.offer import Offer
 from toolmend.repair.dialects.cursor import TextCall
 from toolmend.repair.text.repeats import equal
 from toolmend.repair.text.traces import ENVELOPE, MARKER
-from toolmend.wire import Json, loads, text_of
+from toolmend.wire import Function, Json, loads, text_of
 
 _MAX_STEPS = 20_000
 _MAX_LINES = 6  # of a value, at either end
@@ -153,7 +153,7 @@ class Echoes:
         return False
 
     @cached_property
-    def _functions(self) -> list[Json]:
+    def _functions(self) -> list[Function]:
         messages = self._offer.messages
         return [call.get("function") or {} for m in messages for call in m.get("tool_calls") or ()]
 
@@ -174,7 +174,7 @@ class Echoes:
         return sources
 
 
-def _attachments(parts: list[object]) -> Iterator[str]:
+def _attachments(parts: list[Json]) -> Iterator[str]:
     for part in parts:
         file = part.get("file") if isinstance(part, dict) else None
         if isinstance(file, dict) and isinstance(data := file.get("file_data"), str):
