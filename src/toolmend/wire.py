@@ -47,6 +47,7 @@ class Message(TypedDict, total=False):
     reasoning_content: str | None
     reasoning: str | None
     reasoning_details: list[Json]
+    native: list[Any]  # the upstream's own blocks, for a client of the same API
 
 
 class Definition(TypedDict, total=False):
@@ -185,6 +186,7 @@ class Hints(msgspec.Struct, frozen=True):
     object_arguments: bool = False  # the API cannot carry arguments that are not a JSON object
     own_window: bool = False  # the request sets the size of the context window itself
     freeform: Mapping[str, str] = {}  # tools that take raw text, and the key that stands for it
+    native: bool = False  # the upstream gets the client's own body, unless tools are emulated
 
 
 NO_HINTS = Hints()

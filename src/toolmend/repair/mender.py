@@ -13,7 +13,7 @@ from toolmend.wire import REASONING_FIELDS, ApiError, Entry, Json, Message, Repl
 
 _OWN_FIELDS = frozenset({"index", "delta", "message", "finish_reason"})
 _TEXT_AND_CALLS = frozenset(
-    {"role", "content", "tool_calls", "reasoning_details", *REASONING_FIELDS}
+    {"role", "content", "tool_calls", "reasoning_details", "native", *REASONING_FIELDS}
 )
 _MAX_CHOICES = 128
 

@@ -46,6 +46,8 @@ class ModelSettings(msgspec.Struct, frozen=True, eq=False):
     max_output_tokens: Positive | None = None
     default_output_tokens: Positive | None = None
     attachments: bool = True
+    cache_marks: bool = False
+    stores_replies: bool = True
     drop_parts: list[str] = []
     review_model: str | None = None
 

@@ -46,6 +46,7 @@ class Send(msgspec.Struct):
     body: Json  # in Chat Completions form, as the profile wants it
     question: Question  # how it differs from what the client asked
     profile: Profile
+    extra: Json = {}  # the provider's own fields, which `body` has too
 
 
 class Emit(msgspec.Struct):

@@ -59,6 +59,7 @@ class Turn:
         self._body: Json = {}  # the last request, without `extra`
         self._emit: Emit | None = None
         self._text_ended = False
+        self._as_given = False  # the last request was the client's own body
         self._standing_doubt: Doubt | None = None
 
     def report(self) -> Report:
@@ -163,10 +164,11 @@ class Turn:
         elif question.forced and not profile.emulate_tools:
             choice = {"type": "function", "function": {"name": question.forced}}
             request = {**request, "tool_choice": choice}
-        body = self._body = prepare(request, offer, profile)
+        self._as_given = offer.hints.native and not profile.emulate_tools
+        body = self._body = request if self._as_given else prepare(request, offer, profile)
         body = body | self._extra if self._extra else body
         self._begin(token_limit_of(body) or token_limit_of(offer.request))
-        return Send(body, question, profile)
+        return Send(body, question, profile, self._extra or {})
 
     def _begin(self, token_limit: int | None) -> None:
         self._try = Try(self._tools, self._profile, token_limit)
@@ -180,7 +182,10 @@ class Turn:
             self._question = replace(self._question, forced=None)
             return True
         ours = {key: value for key, value in self._body.items() if key not in (self._extra or ())}
-        if lesson := learn(error, ours, self._profile, self._offer.hints):
+        lesson = learn(error, ours, self._profile, self._offer.hints)
+        if lesson and self._as_given and "emulate_tools" not in lesson.changes:
+            return False
+        if lesson:
             self._profile = replace(self._profile, **lesson.changes)
             self._report.learned |= lesson.changes if lesson.lasting else {}
             self._report.notes.append(Repair("request", lesson.detail))
