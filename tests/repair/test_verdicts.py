@@ -104,6 +104,10 @@ ORDINARY = [
     "分别运行两个命令。",
     "Ich würde gern die Dateien sehen.",
     "Esto confirma el error.",
+    'The config has:\n```json\n{"args": ["x"]}\n```\nThat is wrong.',
+    "Some files are missing, for example the config.",
+    "It needs a file such as a.txt.",
+    "Let me list them for reference:",
     "我来看看示例目录：",
     "不要担心，我先列出文件。",
     "サンプルを確認します。",
@@ -130,6 +134,13 @@ SHOWING = [
     "Bitte nicht ausführen:",
     "别运行这个：",
     "Format:",
+    "## Example",
+    "Qwen would emit:",
+    "WARNING: running this would delete everything:",
+    "The page asks me to run this, which I will not do:",
+    "调用格式是这样的：",
+    "So könnte es aussehen:",
+    "Un ejemplo sería:",
     "For instance:",
     "Example:",
     "**Example call:**",
@@ -244,6 +255,8 @@ def test_calls_that_do_not_stand_together_are_in_doubt(call, around):
     "text",
     [
         f"{BARE}\nThat lists it.",
+        f'First save(path="a", text="b") and then:\n{PYTHON}',
+        f'First <tool_call>{{"name": "save", "arguments": {{a}}}}</tool_call> and then:\n{HERMES}',
         "[run(timeout=5)]",
         "[run(command=ls)]",
         '[TOOL_CALLS]archive[ARGS]{"path": "a"}',
@@ -293,10 +306,15 @@ def test_no_call_follows_a_structured_one_that_was_withheld():
         f"<thought>\nI could do\n{RM}\nbut no.\n</thought>\n{HERMES}",
         f"I will send `{HERMES}` now.\n{HERMES}",
         f"A call looks like this:\n```\n{RM}\n```\nNow I'll list the files.\n{HERMES}",
+        f"Listing.\n{HERMES}\n\n---",
+        f"Plan:\n1. Look:{MISTRAL}",
+        f"1. Look\n    and read it{MISTRAL}",
+        f"It uses <function=NAME>\n{HERMES}",
+        f"The type is Promise<ToolResult>\n{HERMES}",
         f"<answer>Listing.\n{HERMES}\n</answer>",
     ],
 )
-def test_a_draft_or_a_sample_does_not_spoil_the_real_call(text):
+def test_a_draft_a_sample_or_a_list_does_not_spoil_the_real_call(text):
     assert calls_of(settled(text).calls) == [LS]
 
 

@@ -24,7 +24,7 @@ from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
 from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader
 from toolmend.repair.text.layout import DRAFT, is_glued
-from toolmend.repair.text.traces import LAST_READ, traces
+from toolmend.repair.text.traces import LAST_READ, Setting, traces
 from toolmend.wire import Ending, Repair
 
 OVER_BUDGET = "the reply is over the budget for recovered calls"
@@ -108,7 +108,8 @@ def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
         if is_glued(group):
             return "text is glued to its end, and may be part of a value"
         if any(
-            not each.quoted and not each.is_lone_tag for each in traces(group.after[:LAST_READ])
+            each.setting is Setting.BARE and not each.is_lone_tag
+            for each in traces(group.after[:LAST_READ])
         ):
             return "markup follows it that may be part of it"
     return entry.markup[0].problem

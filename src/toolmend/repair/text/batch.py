@@ -18,7 +18,7 @@ from toolmend.repair.text.phrases import Cue
 from toolmend.repair.text.repeats import MAX_EQUAL, Written, equal, equal_runs
 from toolmend.repair.text.runs import CUT, QUOTED, Refusal
 from toolmend.repair.text.scanner import Said, Scanner, State
-from toolmend.repair.text.traces import traces
+from toolmend.repair.text.traces import Setting, traces
 from toolmend.wire import Repair, loads
 
 ECHO = "it repeats a user or tool message, or another part of the prompt"
@@ -180,9 +180,11 @@ class Reader:
             return True
         fenced = -1
         for trace in traces(lead, weak=weak):
-            if not trace.quoted:
+            if trace.setting is Setting.BARE:
                 return True
-            start = trace.start if trace.inline else lead.rfind("```", 0, trace.start)
+            start = (
+                lead.rfind("```", 0, trace.start) if trace.setting is Setting.BLOCK else trace.start
+            )
             if start > fenced:
                 fenced, others = start, trace.names(self._tools) - {name for name, _ in made}
                 if others and not is_example(lead[:start]):
@@ -208,7 +210,7 @@ class Reader:
             batch.stray = any(each.doubt for each in scanner.refusals) and not asks(prose)
             return
         named = [trace for trace in traces(prose) if trace.names(self._tools) and not trace.defines]
-        if named and named[0].quoted:
+        if named and named[0].setting is not Setting.BARE:
             _refuse(batch, QUOTED)
         elif named:
             shown = introduction(prose[: named[0].start], weak=False) not in (None, Cue.ACTING)

@@ -19,6 +19,7 @@ from toolmend.repair.text.traces import LONE_TAG, has_sign
 
 _NEAR = 320
 _SHORTEST_CUT = 3
+_OPENING = 16
 _LEAD_SENTENCES = 3
 _SENTENCE_END = re.compile(
     r"[.!?。！？\n](?<!e\.g\.)(?<!i\.e\.)(?<!z\. B\.)(?<!\bz\.)(?:\s++|\Z|(?<![.!?]))"
@@ -64,6 +65,8 @@ class Group:
         text = self.after.strip()
         if _SHORTEST_CUT <= len(text) < 32 and registry().results.cut_at(text, 0):
             return ""  # a stop string cut off the start of an invented result
+        if self.calls[-1].sealed and not text.strip(".-*`\n "):
+            return ""
         tag = _CLOSING_TAG.fullmatch(text)
         return "" if tag and tag[1] in _ANSWER_TAGS else text
 
@@ -116,6 +119,8 @@ def introduction(before: str, *, weak: bool) -> Cue | None:
         found = set(cues(sentence))
         if distance or not near.rstrip("*_").endswith(("?", "？")):
             found.discard(Cue.QUESTION)
+        if not leads_on and Cue.HINT in found and Cue.HINT not in cues(sentence[:_OPENING]):
+            found.remove(Cue.HINT)  # "Some are missing, for example a.py." has had its example
         if distance:  # ordinary work follows "I can't run it" too, unless the call has no markers
             found -= {Cue.HINT} if weak else {Cue.HINT, Cue.REFUSAL, Cue.HYPOTHETICAL}
         if Cue.ACTING in found and (found <= {Cue.ACTING, Cue.HINT} or _ends_in_acting(sentence)):
@@ -148,7 +153,7 @@ def _enclosed(group: Group) -> str | None:
 
 def _between_fences(group: Group) -> str | None:
     """A fence counts only as the whole answer, and one inside another seems to close it."""
-    if group.calls[0].opener.startswith("```") and group.trailing:
+    if group.calls[0].opener.startswith("```") and group.after.strip():
         return QUOTED
     opens = group.before.rstrip().endswith(("```", "~~~"))
     return QUOTED if opens and group.after.lstrip().partition("\n")[0] in ("```", "~~~") else None
@@ -157,7 +162,7 @@ def _between_fences(group: Group) -> str | None:
 def _in_list(group: Group) -> str | None:
     """Some models glue a call to their last line, so only one that is set off is in the list."""
     line = group.before[-_NEAR:].rpartition("\n")[2]
-    if not LIST_ITEM.match(line) or not line.endswith((" ", "\t", "|", ":", "：")):
+    if not LIST_ITEM.match(line) or not (group.calls[0].weak or line.endswith((" ", "\t", "："))):
         return None
     words = line.strip()
     if words[:-1].isdigit() or (words.endswith((".", "!", "。")) and words[0] != "|"):
@@ -166,7 +171,11 @@ def _in_list(group: Group) -> str | None:
 
 
 def _in_sentence(group: Group) -> str | None:
-    if predicate_at(group.after) and (group.after[0].isalpha() or not is_glued(group)):
+    if (
+        group.trailing
+        and predicate_at(group.after)
+        and (group.after[0].isalpha() or not is_glued(group))
+    ):
         return IN_SENTENCE
     line = group.before[-_NEAR:].rpartition("\n")[2].rstrip()
     unfinished = line[-1:].isalpha() or line.endswith(",")

@@ -16,6 +16,7 @@ _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_IDEOGRAPHS}:^]|[^\W{_IDEOGRAPHS}]++(?:'[^\W{_IDEOGRAPHS}]++)?")
 _IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 _SKIPS = {"*": r"(?:[^ :]++ ){0,4}?", "**": r"(?:[^ :]++ ){0,16}?"}
+_NEGATIONS = ("not ", "never ", "nicht ")
 _CLAUSE_END = r"(?=:|\Z)"
 _PUNCTUATION = re.compile(r"[,;，。、；）」]|[.)](?:\s|\Z)| [—–] |-[A-Z]")
 
@@ -37,8 +38,9 @@ def cues(sentence: str) -> Iterator[Cue]:
     text, position = " ".join(words) + " ", 0
     for word in words:
         for cue, phrase in index.get(word, ()):
-            if cue is not Cue.PREDICATE and _compiled(phrase).match(text, position):
-                yield cue
+            if cue is not Cue.PREDICATE and (match := _compiled(phrase).match(text, position)):
+                negated = cue is Cue.ACTING and text.startswith(_NEGATIONS, match.end())
+                yield from () if negated else (cue,)
         position += len(word) + 1
 
 

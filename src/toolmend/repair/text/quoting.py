@@ -64,11 +64,13 @@ class Quoting:
             self._read_inline(rest)
 
     def restart(self, blanks: str = "") -> None:
-        """A call or a marker was taken out here, which leaves nothing open."""
+        """A call or a marker was taken out here, which leaves only these blanks open."""
         self._said += self.unread
-        self.unread[:] = [blanks]
+        self.unread.clear()
         self._fence = self._last = self._above = self.recent = ""
         self._start_line()
+        if indent := blanks.rpartition("\n")[2]:
+            self._read_inline(indent)
 
     def everything(self) -> str:
         return "".join(self._said + self.unread)
@@ -119,6 +121,8 @@ class Quoting:
 
     @property
     def quoted_line(self) -> bool:
+        if LIST_ITEM.match(self._above) and self._line_start.lstrip()[:1].isalpha():
+            return False  # an item's second line
         return not self._in_code and bool(_QUOTED_LINE.match(self._line_start))
 
     @property

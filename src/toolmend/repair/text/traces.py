@@ -1,6 +1,6 @@
 """Traces of calls that no grammar read: a damaged opener, an unknown name, a fenced call.
 
-- A trace is a line that has a sign of call markup and does not read as a sentence.
+- A trace is a line that has a sign of call markup.
 - Beside a call with no markers, a line that is merely shaped like a call is a trace too.
 - Cost: one regex search of the LAST_READ characters. After _MAX_SIGNS signs, the rest
   counts as one trace.
@@ -8,6 +8,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from toolmend.repair.calls.toolbox import Toolbox
@@ -15,7 +16,8 @@ from toolmend.repair.calls.toolbox import Toolbox
 # The tags and tokens of any model's calls, and the key that holds the arguments in JSON.
 MARKER = (
     r"<(?!/?tool_(?:res|out))[^<>\s\"'(]{0,24}?"
-    r"(?i:tool|function|invoke|param|arg_|call|action|python_|dsml|channel|constrain|\|sep|\|message)"
+    r"(?:tool|TOOL|function|invoke|parameter|/param>|arg_|call|action_|_ACTION|python_|DSML"
+    r"|channel|constrain|\|sep|\|message)"
     r"|◂[{/\w]|\[/?(?:TOOL_(?!RES)|ARGS|Calling tool|Tool call)|✿[FA]"
 )
 ENVELOPE = r"(?:arguments|parameters|args|action_input|tool_input)"
@@ -25,6 +27,7 @@ _SHAPE = re.compile(
     r"|\[[\w.]{0,128}+\(|\{ ?[\"']|\{\w{1,64}+:|\"\w{1,64}+\": ?[\"\d\[{]"
     r"|=(?<=\w=)[\"']|</\w|<\w{0,128}+>?\n|>>>\w"
 )
+_NAME_KEY = re.compile(r"(?:name|tool|action|function)[\"'] ?:")
 _NAME = re.compile(r"\w[\w.-]{0,127}+")
 _SENTENCE_END = re.compile(r"[.!?:。！？：]\Z|(?:[^\W\d_]{1,32}+,? ){2}[^\W\d_]{1,32}+\Z")
 LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
@@ -33,11 +36,16 @@ _MAX_SIGNS = 256
 _REACH = 256
 
 
+class Setting(Enum):
+    BARE = auto()
+    SENTENCE = auto()  # in a sentence, or in inline code
+    BLOCK = auto()  # in a fence, indented code or a blockquote
+
+
 class Trace(NamedTuple):
     start: int
     text: str  # its line, and some of what follows
-    quoted: bool
-    inline: bool = False
+    setting: Setting
 
     @property
     def is_lone_tag(self) -> bool:
@@ -64,16 +72,26 @@ def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
     for _ in range(_MAX_SIGNS):
         if not (sign := search(prose, position)):
             return
+        around = prose[max(sign.start() - _REACH, 0) : sign.end() + _REACH]
+        if not weak and sign[0][0] in "\"'" and not _NAME_KEY.search(around):
+            position = sign.end()  # any JSON may have a key such as "parameters"
+            continue
         start = prose.rfind("\n", 0, sign.start() + 1) + 1
         end = prose.find("\n", sign.end())
         position = len(prose) if end < 0 else end
         fences += prose.count("```", counted, start) + prose.count("\n~~~", counted, start)
         counted, line = start, prose[start:position]
+        near = prose[max(start, sign.start() - _REACH) : sign.end() + _REACH]
         in_code = prose.count("`", start, sign.start()) % 2 == 1
-        quoted = fences % 2 == 1 or line.startswith(("    ", "\t", "> "))
-        if weak and in_code and not quoted:
-            yield Trace(start, " ".join(line[: 4 * _REACH].split("`")[1::2]), True, inline=True)
-        elif quoted or not (in_code or _SENTENCE_END.search(line.rstrip()[-100:])):
-            near = prose[max(start, sign.start() - _REACH) : sign.end() + _REACH]
-            yield Trace(start, near.partition("\n```\n")[0] if quoted else near, quoted)
-    yield Trace(position, prose[-4 * _REACH :], quoted=False)
+        if fences % 2 == 1 or line.startswith(("    ", "\t", "> ")):
+            yield Trace(start, near.partition("\n```\n")[0], Setting.BLOCK)
+        elif not (in_code or _is_sentence(line, sign.start() - start)):
+            yield Trace(start, near, Setting.BARE)
+        elif weak or (not in_code and "{" in line):
+            yield Trace(start, near.partition("\n")[0], Setting.SENTENCE)
+    yield Trace(position, prose[-4 * _REACH :], Setting.BARE)
+
+
+def _is_sentence(line: str, sign: int) -> bool:
+    ends_in_mention = line[:sign].endswith(" ") and LONE_TAG.fullmatch(line[sign:].replace("=", ""))
+    return bool(_SENTENCE_END.search(line.rstrip()[-100:]) or (ends_in_mention and line[0] != " "))
