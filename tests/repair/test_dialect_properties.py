@@ -43,8 +43,10 @@ AWKWARD = [
     ),
     *("<tool_response>", "<|tool_call_end|>", "</text> x", '{"name": "run", "arguments": {}}'),
 ]
+# A backspace or form feed before letters is refused, as what is left of a lost backslash.
+ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\b\f"), max_size=3)
 TEXTS = {
-    "any": st.lists(st.sampled_from(AWKWARD) | st.text(max_size=3), max_size=6).map("".join),
+    "any": st.lists(st.sampled_from(AWKWARD) | ANY_TEXT, max_size=6).map("".join),
     "raw": st.lists(st.sampled_from(AWKWARD), max_size=6).map("".join),
     "plain": st.sampled_from(["ls -la", "007", "a.txt", "naïve 東京", "true"]),
 }

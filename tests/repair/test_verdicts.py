@@ -521,3 +521,16 @@ def test_reasoning_that_the_prompt_opened(reply, answer, calls, lone, never):
 def test_presumed_reasoning_streams_as_reasoning():
     choice, _ = begin(opens_in_reasoning=True)
     assert choice.take({"content": "Hm, so"}) == {"reasoning_content": "Hm, so"}
+
+
+@pytest.mark.parametrize("unit", ["<|channel|>", "<tool_call>", "run(\n", '{"name":"run","args":'])
+def test_past_the_limit_on_markers_nothing_runs_and_no_text_is_lost(unit):
+    text = f"{unit * 30_000}\n{HERMES}"
+    choice, finish = begin()
+    choice.take({"content": text})
+    outcome = finish()
+    assert (outcome.calls, "".join(choice.sent) + outcome.text) == ([], text)
+
+
+def test_too_much_markup_in_the_prompt_leaves_a_call_in_doubt():
+    assert_stays(HERMES, Verdict.IN_DOUBT, request(messages=[result(RM * 21_000)]))

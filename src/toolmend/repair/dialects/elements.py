@@ -30,7 +30,6 @@ _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _CDATA_START = markers("<![CDATA[")
 _CDATA_END = re.compile(r"\]\]>\s*</")
 _FIRST_SIGN = re.compile(r"[`\n<◂]")
-_ARGV = re.compile(r"""\s*+\[\s*+["']""")
 _LAST_TAG = re.compile(r"</([\w:-]+)>?\s*\Z")
 
 
@@ -77,9 +76,7 @@ class Elements(Dialect):
         if not opener[0].endswith(self.empty):
             if cursor.framed or cursor.peek() == "{" or cursor.sees(self.parameters):
                 cursor.commit(self, name, self.closers)
-            arguments = (
-                self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool, name)
-            )
+            arguments = self._json(cursor) if cursor.peek() == "{" else self._values(cursor, tool)
         cursor.sealed = True
         return [cursor.call(self, name, tool, arguments, opener.start())]
 
@@ -92,7 +89,7 @@ class Elements(Dialect):
                 cursor.fail(self.closers)
         return arguments
 
-    def _values(self, cursor: Cursor, tool: Tool | None, name: str) -> str:
+    def _values(self, cursor: Cursor, tool: Tool | None) -> str:
         members: dict[str, str] = {}
         swallowed: set[str] = set()
         while not (cursor.take(self.closers) or (members and cursor.frame_closer())):
@@ -103,10 +100,7 @@ class Elements(Dialect):
             members[key] = ""
             raw = self._laid_out(cursor, _Value(self, cursor, tool, members, swallowed).read())
             kind = parameter.groupdict().get("type")
-            if kind is None and _ARGV.match(raw) and _is_synonym(cursor, name):
-                # The tool that the model had in mind may take a list where this one takes text.
-                members[key] = as_literal(raw) or quote(raw)
-            elif kind is None:
+            if kind is None:
                 members[key] = typed(raw, tool.schema.member(key) if tool else ANYTHING)
             else:
                 members[key] = (kind not in _STRING_TYPES and as_literal(raw)) or quote(raw)
@@ -130,10 +124,6 @@ class Elements(Dialect):
             newline = "\r\n" if raw.startswith("\r\n") and raw.endswith("\r\n") else "\n"
             return raw.removeprefix(newline).removesuffix(newline)
         return raw
-
-
-def _is_synonym(cursor: Cursor, name: str) -> bool:
-    return not cursor.tools.resolve(name, allow_synonym=False)
 
 
 class _Value:

@@ -25,6 +25,7 @@ from toolmend.repair.text.repeats import MAX_EQUAL, is_loop
 from toolmend.repair.text.runs import FIRST_READ, Refusal, read_run, share_out
 
 MAX_MARKERS = 1024
+_FALSE_START = 256  # so many characters that were read in vain count as one marker
 _MAX_LOOKS = 20_000  # at places that only start like a marker
 _TAG = re.compile(r"<[^\s=]")
 _CONTEXT = 2  # characters kept from before the undecided text
@@ -273,6 +274,7 @@ class Scanner:
                 self._at = run.end
                 return True
             self._text_until = run.end
+            self._markers += (run.end - start) // _FALSE_START
             if run.refusal:
                 self._refuse(run.refusal)
                 return False
