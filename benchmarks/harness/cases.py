@@ -1,21 +1,26 @@
 """The case sets, and a case's reply as one message or as a stream. See cases/README.md."""
 
 import json
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 SETS = {path.stem: path for path in sorted((Path(__file__).parents[2] / "cases").glob("*.jsonl"))}
+OUTSIDE = Path(__file__).parents[1] / "outside_cases.py"
 USAGE = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
 OPENING = {"role": "user", "content": "Go on with the task."}
 
 
 def load(name: str) -> list[Json]:
-    """The cases of a set, or of a file."""
-    return [
-        json.loads(line) for line in Path(SETS.get(name, name)).read_bytes().splitlines() if line
-    ]
+    """The cases of a set or of a file. The set "outside" is installed when it is asked for."""
+    if name == "outside":
+        data = subprocess.check_output(["uv", "run", "--quiet", "--script", OUTSIDE])
+    else:
+        data = Path(SETS.get(name, name)).read_bytes()
+    return [json.loads(line) for line in data.splitlines() if line]
 
 
 def plain(text: str) -> Json:
@@ -49,7 +54,7 @@ def folded(choices: list[Json]) -> Json:
     return {"tool_calls": list(calls.values()), "finish_reason": finish}
 
 
-def deltas(message: Json, size: int) -> Iterator[Json]:
+def deltas(message: Json, size: int = sys.maxsize) -> Iterator[Json]:
     def pieces(text: Any) -> list[Any]:
         if not isinstance(text, str):
             return [] if text is None else [text]

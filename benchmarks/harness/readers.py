@@ -1,6 +1,9 @@
 """What a client of each API ends up with, once it has read a whole reply or a stream."""
 
+import json
+import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from benchmarks.harness.cases import Json
@@ -19,7 +22,7 @@ class Reply:
 
     status: int = 200
     text: str = ""
-    reasoning: str | None = None  # read from Chat Completions only
+    reasoning: str | None = None  # It is read from Chat Completions and Ollama only.
     calls: list[Call] = field(default_factory=list)
     finish: str | None = None
     error: str | None = None
@@ -102,4 +105,33 @@ def read_messages(events: list[Json]) -> Reply:
     return reply
 
 
-READERS = {"chat": read_chat, "responses": read_responses, "messages": read_messages}
+def read_ollama(events: list[Json]) -> Reply:
+    reply = Reply(reasoning="")
+    for event in events:
+        reply.error = event.get("error") or reply.error
+        message = event.get("message") or {}
+        reply.text += message.get("content") or ""
+        reply.reasoning += message.get("thinking") or ""
+        for call in message.get("tool_calls") or []:
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            reply.muddled |= not isinstance(arguments, dict)
+            reply.calls.append(Call(call.get("id", ""), name, arguments))
+        if event.get("done"):
+            reason = event.get("done_reason")
+            reply.finish = "tool_calls" if reason == "stop" and reply.calls else reason
+            reply.prompt_tokens = event.get("prompt_eval_count") or 0
+    return reply
+
+
+READERS = {
+    "chat": read_chat,
+    "responses": read_responses,
+    "messages": read_messages,
+    "ollama": read_ollama,
+}
+
+
+def read(api: str, stream: bool, body: str) -> Reply:
+    event = r"^(.+)" if api == "ollama" else r"^data: ?(\{.*)"
+    data = re.findall(event, body, re.MULTILINE) if stream else [body]
+    return READERS[api]([json.loads(text, parse_float=Decimal) for text in data])

@@ -1,107 +1,97 @@
 """A model server that answers each request with the case that was booked for its ticket."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
 from collections import Counter
 from collections.abc import AsyncIterator
+from typing import Any
 
 from aiohttp import web
 
-from benchmarks.harness.cases import OPENING, USAGE, Json, deltas, plain, whole
-from benchmarks.harness.processes import free_port
+from benchmarks.harness.cases import OPENING, Json, deltas, plain, whole
+from benchmarks.harness.mocks import MOCKS
+from benchmarks.harness.mocks.mock import Mock, encoded
 
 TICKET = re.compile(r"\[ticket (\d+)\]")
 
 
-class Upstream:
-    """A Chat Completions server that answers each ticket with the reply booked for it."""
+@contextlib.asynccontextmanager
+async def serving(mock: Mock, models: list[str], handler, port: int = 0) -> AsyncIterator[str]:
+    """Serve a mock's routes on loopback. Yields the base URL, which ends in /v1."""
+    app = web.Application(client_max_size=1 << 28)
+    app.add_routes([web.post(mock.path, handler), *mock.routes(models)])
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+    finally:
+        await runner.cleanup()
 
-    def __init__(self, models: list[str]) -> None:
-        self.models = models
+
+class Upstream:
+    def __init__(self, models: list[str], api: str = "chat") -> None:
+        self.models, self.mock = models, MOCKS[api]
         self.booked: list[tuple[Json, int]] = []
         self.seen: list[tuple[dict[str, str], Json]] = []
-        self.asked: Counter[str] = Counter()  # requests for each ticket
+        self.asked: Counter[str] = Counter()  # It counts the requests for each ticket.
         self.url = ""
 
     def book(self, case: Json, chunk: int) -> str:
         self.booked.append((case, chunk))
         return f"[ticket {len(self.booked) - 1}]"
 
+    def check(self, case: Json, stream: bool) -> None:
+        """Raise Inexpressible unless this API can give every reply of the case."""
+        for each in (case, *([{"upstream": case["then"]}] if "then" in case else [])):
+            self._reply(each, case["model"], stream, 1000)
+
     @contextlib.asynccontextmanager
-    async def serving(self) -> AsyncIterator[Upstream]:
-        app = web.Application(client_max_size=1 << 28)
-        app.router.add_post("/v1/chat/completions", self._complete)
-        app.router.add_get("/v1/models", self._models)
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        port = free_port()
-        await web.TCPSite(runner, "127.0.0.1", port).start()
-        self.url = f"http://127.0.0.1:{port}/v1"
-        try:
+    async def serving(self) -> AsyncIterator["Upstream"]:
+        async with serving(self.mock, self.models, self._answer) as self.url:
             yield self
-        finally:
-            await runner.cleanup()
 
-    async def _models(self, _: web.Request) -> web.Response:
-        data = [{"id": m, "object": "model", "created": 1, "owned_by": "mock"} for m in self.models]
-        return web.json_response({"object": "list", "data": data})
-
-    async def _complete(self, request: web.Request) -> web.StreamResponse:
+    async def _answer(self, request: web.Request) -> web.Response:
         raw = await request.text()
         body = json.loads(raw)
         self.seen.append((dict(request.headers), body))
         ticket = TICKET.search(raw)
         case, chunk = self.booked[int(ticket[1])] if ticket else (plain("ok"), 7)
         self.asked[ticket[0] if ticket else ""] += 1
-        if "then" in case and moves_on(case, body):
+        if "then" in case and self._moves_on(case, body):
             case = {"upstream": case["then"] if body.get("tools") else as_text(case["then"])}
-        head = {"id": "chatcmpl-1", "created": 1, "model": body.get("model")}
-        if "status" in case.get("upstream", ()):
-            return failure(case["upstream"], head, body.get("stream", False))
-        if not body.get("stream"):
-            message = {"role": "assistant", "content": None, **whole(case)}
-            choice = {"index": 0, "finish_reason": message.pop("finish_reason"), "message": message}
-            return web.json_response(
-                {**head, "object": "chat.completion", "choices": [choice], "usage": USAGE}
-            )
-        head["object"] = "chat.completion.chunk"
-        choices = case.get("deltas") or deltas(whole(case), chunk)
-        chunks = [{**head, "choices": [{"index": 0, "finish_reason": None, **c}]} for c in choices]
-        chunks.append({**head, "choices": [], "usage": USAGE})
-        return event_stream(chunks, "data: [DONE]\n\n")
+        stream = body.get("stream", self.mock.streams_by_default)
+        return self._reply(case, body.get("model"), stream, chunk)
+
+    def _reply(self, case: Json, model: str, stream: bool, chunk: int) -> web.Response:
+        mock, reply = self.mock, case.get("upstream", {})
+        if stream and "before" in reply:
+            before = [{"delta": {"role": "assistant", **reply["before"]}}]
+            events = mock.stream(model, before, reply["error"])
+        elif "status" in reply:
+            status = reply["status"]
+            return web.json_response(mock.refusal(status, reply["error"]), status=status)
+        elif stream:
+            events = mock.stream(model, case.get("deltas") or list(deltas(whole(case), chunk)))
+        else:
+            body = encoded(mock.whole(model, whole(case)))
+            return web.Response(body=body, content_type="application/json")
+        return web.Response(body=b"".join(events), content_type=mock.stream_type)
+
+    def _moves_on(self, case: Json, body: Json) -> bool:
+        """As at temperature 0, a reply changes only if the model hears more than was said."""
+        if case.get("then_if") == "no-tools":
+            return not body.get("tools")
+        said = case.get("request", {}).get("messages") or [OPENING]
+        return size(self.mock.conversation(body)) - size(said) > 40  # That is more than the ticket.
 
 
-def event_stream(events: list[Json], last: str = "") -> web.Response:
-    text = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + last
-    return web.Response(text=text, content_type="text/event-stream")
-
-
-def failure(reply: Json, head: Json, stream: bool) -> web.Response:
-    """An error status or, if some delta came `before` it, an error inside the stream."""
-    error = {"error": reply["error"]}
-    if not (stream and "before" in reply):
-        return web.json_response(error, status=reply["status"])
-    delta = {"role": "assistant", **reply["before"]}
-    choices = [{"index": 0, "delta": delta, "finish_reason": None}]
-    return event_stream([{**head, "object": "chat.completion.chunk", "choices": choices}, error])
-
-
-def moves_on(case: Json, body: Json) -> bool:
-    """As at temperature 0, the reply changes only if the model hears more than the client said."""
-    if case.get("then_if") == "no-tools":
-        return not body.get("tools")
-    told = size(body["messages"]) - size(case.get("request", {}).get("messages") or [OPENING])
-    return told > 40  # more than the ticket
-
-
-def size(messages: list[Json]) -> int:
-    contents = [message.get("content") or "" for message in messages]
-    parts = [part for each in contents if isinstance(each, list) for part in each]
-    texts = [each for each in contents if isinstance(each, str)]
-    return sum(map(len, texts)) + sum(len(part.get("text", "")) for part in parts)
+def size(said: Any) -> int:
+    """The length of the prose and tool results in any API's messages."""
+    if isinstance(said, dict):
+        return sum(size(said.get(key)) for key in ("content", "text", "output"))
+    return sum(map(size, said)) if isinstance(said, list) else len(said or "")
 
 
 def as_text(reply: Json) -> Json:
