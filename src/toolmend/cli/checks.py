@@ -85,7 +85,7 @@ async def chosen(
         raise Refused(error.message) from None
     if check:
         _check_server(gateway, name, errors)
-        if not _is_served(gateway, name, bare):
+        if not router.may_serve(name, bare):
             own = [each for each in models if each.provider == name]
             raise Refused(
                 f"{gateway.upstreams[name].label} does not list `{bare}`. {_choices(own, wanted)} "
@@ -103,18 +103,6 @@ def _check_server(gateway: Gateway, name: str, errors: dict[str, ApiError]) -> N
         variable = upstream.provider.api_key_env
         fix = f"Check {variable}" if variable else "Name its key's variable with --api-key-env"
         raise Refused(f"{upstream.label} answered 401: {error.message[:200].rstrip('.')}. {fix}.")
-
-
-def _is_served(gateway: Gateway, name: str, model: str) -> bool:
-    known, provider = gateway.router.known, gateway.router.providers[name]
-    if known.listed(name) is None or model in (
-        *(provider.models or ()),
-        *provider.aliases.values(),
-    ):
-        return True
-    if known.kind(name) == "openrouter" and model.startswith("@preset/"):
-        return True
-    return bool(known.served_name(name, model))
 
 
 def _choices(models: list[Model], wanted: str) -> str:

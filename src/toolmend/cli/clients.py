@@ -151,8 +151,9 @@ ANY_PROGRAM = Client(
         **_ANTHROPIC,
         "ANTHROPIC_API_BASE": "{url}",
         "ANTHROPIC_API_KEY": "{key}",
-        "OLLAMA_HOST": "{url}",
-        "OLLAMA_API_BASE": "{url}",
+        # Ollama's own clients send no key, but keep the path of their address.
+        "OLLAMA_HOST": "{url}/key/{key}",
+        "OLLAMA_API_BASE": "{url}/key/{key}",
         "OLLAMA_API_KEY": "{key}",
         "OLLAMA_MODEL": "{model}",
     },

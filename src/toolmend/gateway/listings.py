@@ -9,7 +9,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from time import monotonic
 
 from toolmend.gateway.errands import (
@@ -73,6 +73,25 @@ class Listings:
     def lower_window(self, name: str, model: str, size: int) -> None:
         """The model does not load with more than this. Later profiles and catalogs keep to it."""
         self._known.lower_window(name, model, size)
+
+    def in_use(self) -> Collection[tuple[str, str]]:
+        """The provider and name of each model that has had a turn."""
+        return self._in_use.keys()
+
+    async def look_up(self, name: str, model: str, headers: Headers) -> None:
+        """Learn what there is to know of one model, without loading it. It never raises."""
+        is_listed = self._known.served_name(name, model)
+        errand = self._start_list(name, headers, FRESH_S if is_listed else RETRY_S)
+        await wait_for([errand], 0 if is_listed else _TIMEOUT_S)
+        if self._known.served_name(name, model):
+            await self._interview(name, model, headers, will_use=False)
+
+    async def ask(self, name: str, question: Question, headers: Headers) -> Json:
+        """The provider's answer, or `{}` if it gives none soon."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_FIRST_WAIT_S * 2):
+                return await _ask(self._upstreams[name], question, headers)
+        return {}
 
     def start(self, headers: Headers, older_than: float = FRESH_S) -> None:
         for name in filter(self._router.is_live, self._upstreams):

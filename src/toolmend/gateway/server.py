@@ -12,19 +12,24 @@ from aiohttp import web
 
 from toolmend.apis.api import Api
 from toolmend.apis.chat import CHAT
+from toolmend.apis.ollama import OLLAMA
 from toolmend.apis.table import APIS, ROUTES
 from toolmend.gateway.access import Access
 from toolmend.gateway.answers import error_response
 from toolmend.gateway.clock import Clock
-from toolmend.gateway.intake import Intake
 from toolmend.gateway.listings import Listings
+from toolmend.gateway.ollama import METHODS, OllamaPages, RereadingIntake
 from toolmend.gateway.outlet import BEGUN
 from toolmend.gateway.pages import Pages
+from toolmend.gateway.passing import Passing
+from toolmend.gateway.paths import respelled
 from toolmend.gateway.transfer import Session
 from toolmend.gateway.turns import Turns
 from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
 from toolmend.observe.recorder import Recorder
+from toolmend.observe.visit import Visit
+from toolmend.routing.endpoints import PASSED, why_withheld
 from toolmend.routing.router import Router
 from toolmend.settings.config import Config, ConfigError
 from toolmend.settings.providers import key_of, secret
@@ -58,7 +63,7 @@ class Gateway:
             raise ConfigError("--forward-auth would send server.client_key_env's key upstream")
         self.url = ""
         self.config, self.router = config, Router(config)
-        self._access = Access(options.host, key, config.server.allowed_hosts)
+        self.access = Access(options.host, key, config.server)
         self.upstreams: dict[str, Upstream] = {}
         for name, provider in config.providers.items():
             keyless = options.forward_auth and not os.environ.get(provider.api_key_env or "")
@@ -68,8 +73,8 @@ class Gateway:
             )
         self.listings = Listings(self.router, self.upstreams)
         self.observer = Observer(config, Recorder(options.record) if options.record else None)
-        self.intake, self.lessons = Intake(config.server), Lessons()
-        self._pages = Pages(self._access, self.router, self.listings, self.observer)
+        self.intake, self.lessons = RereadingIntake(config.server), Lessons()
+        self._pages = Pages(self.access, self.router, self.listings, self.observer)
         self.clock = Clock(config.server)
         self._turns = Turns(
             config,
@@ -81,17 +86,21 @@ class Gateway:
             self.clock,
             self.observer,
         )
+        self._passing = Passing(self._turns)
+        self._ollama = OllamaPages(self._turns, self._passing)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path not in ROUTES:
+            request = respelled(request)
         path, headers = request.path, request.headers
         api = ROUTES.get(path)
         self.clock.watch(request)
         visit = self.observer.begin(api.name if api else "", request.method, path)
         try:
-            self._access.check_origin(headers)
-            if not api:
-                return await self._pages.answer(request, len(self.intake.sizes))
-            self._access.check_key(headers)
+            self.access.check_origin(headers)
+            if not api or api is OLLAMA:
+                return await self._other(request, visit)
+            self.access.check_key(headers)
             if request.method != "POST":
                 raise ApiError(405, f"{path} takes POST.")
             return await self._turns.answer(request, api, visit)
@@ -111,6 +120,16 @@ class Gateway:
             self.observer.end(visit)
             request.pop(BEGUN, None)  # A cycle would keep the whole conversation in memory.
 
+    async def _other(self, request: web.BaseRequest, visit: Visit) -> web.StreamResponse:
+        path, method = request.path, METHODS.get(request.path) or PASSED.get(request.path)
+        is_allowed = request.method == method or (request.method, method) == ("HEAD", "GET")
+        if not is_allowed and (not method or why_withheld(path)):
+            return await self._pages.answer(request, len(self.intake.sizes))
+        self.access.check_key(request.headers)
+        if not is_allowed:
+            raise ApiError(405, f"{path} takes {method}.")
+        return await (self._ollama if path in METHODS else self._passing).answer(request, visit)
+
 
 def _as_api_error(failure: Exception, path: str) -> ApiError:
     if isinstance(failure, ApiError):
@@ -124,6 +143,8 @@ def _as_api_error(failure: Exception, path: str) -> ApiError:
 
 def _spoken_by(request: web.BaseRequest) -> Api:
     """The API in whose shape a client expects an error on a route that belongs to none."""
+    if request.path.startswith("/api/"):
+        return OLLAMA
     return next(
         (api for api in APIS.values() if (api.telltale_header or "") in request.headers), CHAT
     )
@@ -138,10 +159,7 @@ async def serving(config: Config, options: Options) -> AsyncIterator[Gateway]:
             stack.callback(gateway.observer.recorder.close)
         stack.callback(gateway.listings.close)
         stack.callback(asyncio.create_task(gateway.clock.run()).cancel)
-        server = web.Server(gateway.handle, handler_cancellation=True, access_log=None)
-        runner = web.ServerRunner(
-            server, shutdown_timeout=config.server.shutdown_timeout_s + _GRACE_S
-        )
+        runner = _runner(gateway)
         await runner.setup()
         stack.push_async_callback(_stop, gateway, runner)
         site = web.TCPSite(runner, options.host, options.port, backlog=4096)
@@ -157,7 +175,18 @@ async def serving(config: Config, options: Options) -> AsyncIterator[Gateway]:
         yield gateway
 
 
-async def _stop(gateway: Gateway, runner: web.ServerRunner) -> None:
+def _runner(gateway: Gateway) -> web.ServerRunner | web.AppRunner:
+    seconds = gateway.config.server.shutdown_timeout_s + _GRACE_S
+    if gateway.config.server.allowed_origins:
+        application = gateway.access.origins.application(gateway.handle)
+        return web.AppRunner(
+            application, handler_cancellation=True, access_log=None, shutdown_timeout=seconds
+        )
+    server = web.Server(gateway.handle, handler_cancellation=True, access_log=None)
+    return web.ServerRunner(server, shutdown_timeout=seconds)
+
+
+async def _stop(gateway: Gateway, runner: web.ServerRunner | web.AppRunner) -> None:
     """Let open requests finish. At the timeout they get an error, and then lose their sockets."""
     loop, seconds = asyncio.get_running_loop(), gateway.config.server.shutdown_timeout_s
     message = f"The gateway is stopping, and server.shutdown_timeout_s ({seconds:g}) has passed."

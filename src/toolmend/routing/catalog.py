@@ -5,6 +5,7 @@ With several providers every id is qualified, so an outage never changes what a 
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from toolmend.routing.facts import listed_facts
 from toolmend.routing.knowledge import DEFAULT_WINDOW, PLAIN_EFFORTS
@@ -12,28 +13,43 @@ from toolmend.routing.router import Router
 from toolmend.wire import Json
 
 
-def catalog(router: Router, *, anthropic: bool) -> Json:
-    data: list[Json] = []
-    codex: list[Json] = []
+class Listed(NamedTuple):
+    route: str  # what a client asks for
+    name: str  # the same, without the provider
+    provider: str
+    model: str  # what the provider knows it by
+    said: Json  # by the provider's own list
+
+
+def entries(router: Router) -> list[Listed]:
+    out = []
     for name, provider in router.providers.items():
         models = router.models(name)
         named = [(model, model) for model in models]
         named += [(alias, meant) for alias, meant in provider.aliases.items() if "*" not in alias]
         for public, model in dict(named).items():
-            listed = models.get(model, {})
-            window = router.known.profile(name, model).context_window
-            if window and (anthropic or window != listed_facts(listed).window):
-                listed = listed | {"max_input_tokens" if anthropic else "context_window": window}
             route = public if router.only else f"{public}@{name}"
-            data.append({"object": "model", "created": 0, "owned_by": name, **listed, "id": route})
-            if anthropic:
-                continue
-            entry = _codex_entry(router, name, model)
-            codex.append(entry | {"slug": route, "display_name": route, "priority": len(codex)})
-            for slug in dict.fromkeys([public, short_name(public)]):
-                is_ours = router.only or router.claimants(slug) == [name]
-                if slug != route and is_ours and (slug == public or slug not in models):
-                    codex.append(codex[-1] | {"slug": slug, "visibility": "hide"})
+            out.append(Listed(route, public, name, model, models.get(model, {})))
+    return out
+
+
+def catalog(router: Router, *, anthropic: bool) -> Json:
+    data: list[Json] = []
+    codex: list[Json] = []
+    models = {name: router.models(name) for name in router.providers}
+    for route, public, name, model, listed in entries(router):
+        window = router.known.profile(name, model).context_window
+        if window and (anthropic or window != listed_facts(listed).window):
+            listed = listed | {"max_input_tokens" if anthropic else "context_window": window}
+        data.append({"object": "model", "created": 0, "owned_by": name, **listed, "id": route})
+        if anthropic:
+            continue
+        entry = _codex_entry(router, name, model)
+        codex.append(entry | {"slug": route, "display_name": route, "priority": len(codex)})
+        for slug in dict.fromkeys([public, short_name(public)]):
+            is_ours = router.only or router.claimants(slug) == [name]
+            if slug != route and is_ours and (slug == public or slug not in models[name]):
+                codex.append(codex[-1] | {"slug": slug, "visibility": "hide"})
     if not anthropic:
         return {"object": "list", "data": data, "models": codex}
     shared = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}

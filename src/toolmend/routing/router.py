@@ -59,6 +59,15 @@ class Router:
         spelled = {self.known.listed_name(name, model) for model in static} - static.keys()
         return static | {model: entry for model, entry in listed.items() if model not in spelled}
 
+    def may_serve(self, name: str, model: str) -> bool:
+        """False only if its list is known, and neither that nor the config has the model."""
+        provider = self.providers[name]
+        if model in (*(provider.models or ()), *provider.aliases.values()):
+            return True
+        if self.known.kind(name) == "openrouter" and model.startswith("@preset/"):
+            return True
+        return self.known.listed(name) is None or bool(self.known.served_name(name, model))
+
     def owners(self, model: str) -> list[str]:
         return [
             name
