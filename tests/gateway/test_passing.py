@@ -167,7 +167,10 @@ def test_named_origins_may_call_and_others_may_not(upstream, start):
     config = '[server]\nclient_key_env = "KEY"\n'
     config += 'allowed_origins = ["vscode-webview://*", "http://localhost:3000"]'
     gateway = start("--upstream", upstream.url, config=config, env={"KEY": "sk-client"})
-    asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "x-api-key"}
+    asking = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "x-api-key",
+    }
     for origin in ("vscode-webview://0abc", "http://localhost:3000"):
         preflight = gateway.http.options("/v1/messages", headers={"Origin": origin, **asking})
         assert preflight.headers["Access-Control-Allow-Headers"] == "x-api-key"

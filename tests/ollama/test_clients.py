@@ -95,8 +95,12 @@ def test_a_request_reaches_a_chat_upstream_in_its_words(upstream, client):
     [sent] = upstream.requests
     assert sent.pop("messages")[0]["content"][1]["image_url"]["url"].startswith("data:image/png;")
     assert sent == {
-        **{"model": "m", "max_tokens": 5, "temperature": 0, "stop": ["x"]},
-        **{"reasoning_effort": "low", "response_format": {"type": "json_object"}},
+        "model": "m",
+        "max_tokens": 5,
+        "temperature": 0,
+        "stop": ["x"],
+        "reasoning_effort": "low",
+        "response_format": {"type": "json_object"},
     }
 
 
@@ -107,7 +111,9 @@ def test_thinking_and_a_cut_reply(upstream, client, stream):
 
 
 def test_arguments_keep_their_exact_values_on_one_line(upstream, gateway):
-    upstream.says(completion(calls=[("run", '{\n"command": "a\\nb", "timeout": 12345678901234567890123}')]))
+    upstream.says(
+        completion(calls=[("run", '{\n"command": "a\\nb", "timeout": 12345678901234567890123}')])
+    )
     reply = gateway.http.post("/api/chat", json={"model": "m", "messages": GO, "tools": [SHELL]})
     assert reply.headers["content-type"] == "application/x-ndjson"
     [call] = json.loads(reply.text.splitlines()[0])["message"]["tool_calls"]
@@ -197,5 +203,7 @@ def test_the_key_may_be_in_the_path_and_is_never_shown(upstream, start):
 def test_run_points_the_python_client_at_the_gateway(upstream, tmp_path):
     program = f"import ollama; print(ollama.chat('m', {GO}).message.content)"
     command = [*TOOLMEND, "run", "--upstream", upstream.url, "--", sys.executable, "-c", program]
-    done = subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, env=environment(tmp_path), capture_output=True, text=True, check=False
+    )
     assert done.stdout == "ok\n", done.stderr

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from aiohttp import web
+from multidict import MultiDict
 from yarl import URL
 
 from toolmend.gateway.answers import is_header_value, json_response
@@ -57,7 +58,7 @@ class Passing:
         route, data = await self._routed(request, data)
         upstream = self.turns.upstreams[route.provider]
         visit.routed(route.model, route.provider, upstream.redacted)
-        url, query = upstream.url(request.path.removeprefix("/v1/")), request.query.copy()
+        url, query = upstream.url(request.path.removeprefix("/v1/")), MultiDict(request.query)
         if "model" in query:
             query["model"] = route.model
         url = url.with_query(query).update_query(url.query)
@@ -152,14 +153,13 @@ class _Pipe(Watched):
             return False
 
         while not await transfer.read(hold):
-            *pieces, rest = end.split(held) if end else [held, b""]
+            *pieces, rest = end.split(bytes(held)) if end else [bytes(held), b""]
             if len(rest) > _MAX_ERROR_BYTES:  # no error is this long
                 pieces, rest = [*pieces, rest], b""
-            out = b"".join(map(self._blanked, pieces) if end else pieces)
             held[:] = rest
-            await stream.write(out)
-        await stream.write(self._blanked(held) if end else held)
+            await stream.write(b"".join(map(self._blanked, pieces) if end else pieces))
+        await stream.write(self._blanked(bytes(held)))
 
-    def _blanked(self, piece: bytes | bytearray) -> bytes | bytearray:
+    def _blanked(self, piece: bytes) -> bytes:
         """The model's output stays as it is."""
-        return self._upstream.secrets.blanked(bytes(piece)) if _FAILURE.search(piece) else piece
+        return bytes(self._upstream.secrets.blanked(piece)) if _FAILURE.search(piece) else piece

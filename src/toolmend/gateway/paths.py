@@ -21,10 +21,9 @@ _VERSIONS = re.compile(r"(?:/v1(?=/))*+")
 
 
 def respelled(request: web.BaseRequest) -> web.BaseRequest:
-    written, headers = request.rel_url.raw_path, request.headers
+    written, headers = request.rel_url.raw_path, CIMultiDict(request.headers)
     if keyed := _KEYED.fullmatch(written):
         key, written = unquote(keyed[1]), keyed[2]
-        headers = CIMultiDict(headers)
         headers["Authorization"] = f"Bearer {key if is_header_value(key) else ''}"
     path = _known(normpath("/" + unquote(written).lstrip("/")))
     if path == request.path:
