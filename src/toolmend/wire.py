@@ -9,14 +9,19 @@ import json
 from collections.abc import Mapping
 from enum import Enum
 from hashlib import blake2b
-from typing import Any, NoReturn, TypedDict
+from typing import Any, Literal, NoReturn, TypedDict
 
 import msgspec
 
 Json = dict[str, Any]
-REASONING_FIELDS = ("reasoning_content", "reasoning")
+ReasoningField = Literal["reasoning_content", "reasoning"]
+REASONING_FIELDS: tuple[ReasoningField, ...] = ("reasoning_content", "reasoning")
 OVERFLOW = "context_length_exceeded"
 PARSER_FAILED = "tool_use_failed"
+
+
+class Fragments(list[str]):
+    """The arguments of several pieces of one call in a row, which were read together."""
 
 
 class Function(TypedDict, total=False):

@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import re
+from itertools import pairwise
 
+import httpx
 import openai
 import pytest
 from click.testing import CliRunner
@@ -12,7 +15,7 @@ from hypothesis import strategies as st
 import toolmend
 from tests.support.gateway import Gateway, events_of
 from tests.support.renderings import RENDERINGS
-from tests.support.replies import HERMES, chunks, completion, request, seen
+from tests.support.replies import HERMES, chunks, completion, request, seen, streamed
 from tests.support.upstream import Raw, sse
 from toolmend.cli import main
 
@@ -101,3 +104,31 @@ def test_every_driver_gives_the_same_reply(
     arguments = ["explain", str(folder / "reply"), "--request", str(folder / "request")]
     explained = CliRunner().invoke(main, arguments, env={"XDG_CONFIG_HOME": str(folder)})
     assert as_explained(*expected) in explained.output
+
+
+READS = []
+SCRIPTED = toolmend.wrap(
+    openai.OpenAI(
+        base_url="http://127.0.0.1/v1",
+        api_key="k",
+        http_client=httpx.Client(
+            transport=httpx.MockTransport(lambda _: httpx.Response(200, content=iter(READS)))
+        ),
+    ),
+    NO_ASKING,
+)
+AWKWARD = st.sampled_from(['"', '","', "\\", "\n", "é", "a ", '"}}]}\n\ndata: ', "<tool_", "{"])
+
+
+@settings(max_examples=150)
+@given(TEXTS, st.lists(AWKWARD).map("".join), CALLS, st.integers(1, 6), st.data())
+def test_how_events_fall_into_reads_changes_nothing(text, awkward, calls, size, data):
+    calls = [("run", json.dumps({"command": awkward})), *calls]
+    events = chunks(completion(awkward + text, calls, reasoning_content=awkward), (size,))
+    sent = sse(events)
+    ends = [match.end() for match in re.finditer(b"\n\n", sent)]
+    anywhere = data.draw(st.sets(st.integers(1, len(sent)), max_size=6))
+    for cuts in (ends, ends[::7], sorted({*ends, *anywhere})):
+        READS[:] = [sent[start:end] for start, end in pairwise([0, *cuts, len(sent)])]
+        reply = SCRIPTED.chat.completions.create(**request(), stream=True)
+        assert seen([each.to_dict() for each in reply]) == streamed(events)

@@ -11,6 +11,8 @@ import re
 from collections.abc import Callable
 from typing import cast
 
+import msgspec
+
 from toolmend.apis import errors
 from toolmend.wire import ApiError, Json, loads
 
@@ -24,6 +26,28 @@ _STRING = re.compile(
     rb'"(content|reasoning_content|reasoning|arguments|text|thinking|partial_json)": ?'
     rb'"((?:[^"\\]|\\.)++)"'
 )
+_decode_string = msgspec.json.Decoder(str).decode
+
+
+class Frame(msgspec.Struct):
+    """What stands around the one string in which the events of a run differ."""
+
+    before: bytes
+    after: bytes
+    key: str
+
+    def string_in(self, event: bytes) -> str | None:
+        if not (event.startswith(self.before) and event.endswith(self.after)):
+            return None
+        try:
+            return _decode_string(event[len(self.before) - 1 : 1 - len(self.after)])
+        except (ValueError, msgspec.DecodeError):
+            return None
+
+
+def frame_of(event: bytes) -> Frame | None:
+    match = _STRING.search(event)
+    return match and Frame(event[: match.start(2)], event[match.end(2) :], match[1].decode())
 
 
 class BodyReader:
@@ -64,6 +88,10 @@ class BodyReader:
         if rest:
             self._read_lines(rest.split(b"\n")[:-1], events)
         return events
+
+    @property
+    def is_between_events(self) -> bool:
+        return self.streamed and not (self._buffer or self._data)
 
     def close(self) -> list[Json]:
         """A last event that lacks its newline."""
@@ -144,16 +172,16 @@ def _object(data: bytes) -> Json | None:
 
 def _run(first: bytes, blocks: list[bytes], position: int) -> tuple[str, list[bytes]]:
     """The string of the first event, and of those after it that have the same frame around it."""
-    if not (match := _STRING.search(first)):
+    if not (frame := frame_of(first)):
         return "", [b""]
-    before, after, start = first[: match.start(2)], first[match.end(2) :], match.start(2)
-    strings, end = [match[2]], -len(after)
+    before, after, start, end = frame.before, frame.after, len(frame.before), -len(frame.after)
+    strings = [first[start:end]]
     for index in range(position, len(blocks)):
         block = blocks[index]
         if not (block.startswith(before) and block.endswith(after)):
             break
         strings.append(block[start:end])
-    return match[1].decode(), strings
+    return frame.key, strings
 
 
 def _joined(event: Json, key: str, strings: list[bytes], join: Join) -> bool:

@@ -65,6 +65,11 @@ class Bridge:
 
     def receive(self, data: bytes) -> bytes:
         """Take a read of a reply whose status was 200. Returns what to write to the client."""
+        if steady := self._codec.steady:
+            key, piece = steady.frame.key, steady.frame.string_in(data)
+            if piece and self._turn.continues(key, piece):
+                steady.holder[key] = piece
+                return b"" if key == "arguments" else self._exchange.events([steady.chunk])
         if chunks := self._codec.feed(data):
             self._turn.receive(chunks)
         out, body = self._drain(), self._codec.body

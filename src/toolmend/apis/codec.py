@@ -7,16 +7,27 @@ can trust the inner form's types.
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import msgspec
+
 from toolmend.apis import errors
-from toolmend.apis.body import BodyReader
+from toolmend.apis.body import BodyReader, Frame
 from toolmend.apis.exchange import Exchange
 from toolmend.turn.states import Send
 from toolmend.wire import ApiError, Json, Reply
 
 
+class Steady(msgspec.Struct):
+    """The last read, if it was one event that only adds to a string. The next is likely alike."""
+
+    frame: Frame
+    chunk: Reply
+    holder: Json  # the part of the chunk that has the string
+
+
 class Codec(ABC):
     path: ClassVar[str]  # of its endpoint, relative to the provider's base URL
     body: BodyReader
+    steady: Steady | None = None
 
     @staticmethod
     def key_headers(key: str) -> dict[str, str]:

@@ -165,7 +165,7 @@ def _folded(chunks: list[Reply]) -> Message:
             function = functions.setdefault(piece.get("index"), {"name": "", "arguments": ""})
             given = piece.get("function") or {}
             function["name"] += str(given.get("name") or "")
-            function["arguments"] += str(given.get("arguments") or "")
+            function["arguments"] += "".join(given.get("arguments") or "")
     return {"content": text, "tool_calls": [{"function": each} for each in functions.values()]}
 
 

@@ -5,12 +5,14 @@
 - Cost: that of the scanner for text, and constant for each piece of a structured call.
 """
 
+from typing import cast
+
 from toolmend.repair.calls.assembly import Assembly, Draft
 from toolmend.repair.calls.candidates import parse_object
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.text.repeats import MAX_EQUAL, Written, equal, is_loop
 from toolmend.repair.text.scanner import Scanner, State
-from toolmend.wire import REASONING_FIELDS, Json, text_of
+from toolmend.wire import REASONING_FIELDS, Json, Message, ReasoningField, text_of
 
 
 class Choice:
@@ -23,7 +25,7 @@ class Choice:
         self.details: list[Json] = []  # `reasoning_details`, which may sign the calls
         self.finish_reason: str | None = None
         self.fields: Json = {}  # what stood beside the finish reason
-        self.reasoning_field = REASONING_FIELDS[0]
+        self.reasoning_field: ReasoningField = REASONING_FIELDS[0]
         self.never_closed = False  # once settled: it was taken to open in reasoning, and did not
         self.assembly: Assembly | None = None
         self.scanner = (
@@ -69,20 +71,25 @@ class Choice:
         elif self.scanner and self.scanner.loop:
             self.scanner.stop_loop()
 
-    def take(self, delta: Json, *, whole: bool = False) -> Json:
+    def continues(self, key: str, piece: str) -> bool:
+        """Take more of the one string that the last delta held, unless that needs a decision."""
+        if key == "content":
+            if self.scanner and not self.scanner.passes(piece):
+                return False
+            self.text.append(piece)
+            self.sent.append(piece)
+        elif key == "arguments" and self.assembly:
+            self.assembly.latest.fragments.append(piece)
+        else:
+            self.reasoning.append(piece)
+        return True
+
+    def take(self, delta: Message, *, whole: bool = False) -> Message:
         """What can go out of this delta now: the very same dict, if all of it can."""
-        content = delta.get("content")
-        if type(content) is str and len(delta) == 1 and self.scanner:
-            self.text.append(content)
-            text, thought = self.scanner.feed(content)
-            self.sent.append(text)
-            if text is content and not thought:
-                return delta
-            return self._with_text({}, text, thought)
-        out = delta
+        content, out = delta.get("content"), delta
         if pieces := delta.get("tool_calls"):
             self.assembly = self.assembly or Assembly()
-            self.assembly.add(pieces, whole=whole)
+            self.assembly.add(cast(list[Json], pieces), whole=whole)
             out = delta.copy()
             del out["tool_calls"]
             if not out:
@@ -99,21 +106,20 @@ class Choice:
         if isinstance(content, list) and all(map(_is_text_part, content)):
             thoughts = "".join(text_of(part.get("thinking")) for part in content)
             content = "".join(part.get("text") or "" for part in content)
-            out = self._with_text({**out, "content": ""}, content, thoughts)
+            out = self._with_text(out, content, thoughts)
         if content and isinstance(content, str):
             self.text.append(content)
             text, thought = self.scanner.feed(content) if self.scanner else (content, "")
             self.sent.append(text)
             if text != content or thought:
-                out = self._with_text({**out, "content": ""}, text, thought)
+                out = self._with_text(out, text, thought)
         return out
 
-    def _with_text(self, delta: Json, text: str, thought: str) -> Json:
-        if text:
-            delta["content"] = text
+    def _with_text(self, delta: Message, text: str, thought: str) -> Message:
+        out: Message = {**delta, "content": text}
         if thought:
-            delta[self.reasoning_field] = (delta.get(self.reasoning_field) or "") + thought
-        return delta
+            out[self.reasoning_field] = (out.get(self.reasoning_field) or "") + thought
+        return out
 
     def finish(self) -> tuple[str, str]:
         """The prose and the reasoning that were still undecided."""

@@ -5,8 +5,6 @@
 - Cost: one call to its choice for each chunk. A chunk that can pass whole is not copied.
 """
 
-from typing import cast
-
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
 from toolmend.wire import REASONING_FIELDS, ApiError, Entry, Json, Message, Reply
@@ -76,7 +74,7 @@ class ReplyMender:
     def _take(self, choice: Choice, delta: Message, *, whole: bool = False) -> Message:
         if not _TEXT_AND_CALLS.issuperset(delta):
             self.said_more |= any(v for key, v in delta.items() if key not in _TEXT_AND_CALLS)
-        return cast(Message, choice.take(cast(Json, delta), whole=whole))
+        return choice.take(delta, whole=whole)
 
     def _note_finish(self, index: int, entry: Entry) -> None:
         choice = self.choices[index]

@@ -1,6 +1,6 @@
 """The states of a turn, the steps between them, and the events that tell a driver what to do."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import msgspec
 
@@ -10,13 +10,13 @@ from toolmend.turn.delivery import Delivery
 from toolmend.wire import Json, Reply
 
 
-class State(Enum):
+class State(IntEnum):
     READY = auto()  # a request is waiting to be sent
     READING = auto()  # its reply is coming in
     OVER = auto()
 
 
-class Step(Enum):
+class Step(IntEnum):
     SEND = auto()
     RECEIVE = auto()
     SEND_AGAIN = auto()  # the request was refused, and has been changed

@@ -20,6 +20,7 @@ from toolmend.offer import Offer
 from toolmend.prepare import prepare
 from toolmend.prepare.refusals import learn
 from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.repair.choice import Choice
 from toolmend.settings.config import Config
 from toolmend.settings.profiles import Profile, profile_for
 from toolmend.turn.asking import Question, question_after, quoted_reply, replaces
@@ -59,6 +60,7 @@ class Turn:
         self._body: Json = {}  # the last request, without `extra`
         self._emit: Emit | None = None
         self._text_ended = False
+        self._streaming: Choice | None = None  # the choice that the client is being sent
         self._as_given = False  # the last request was the client's own body
         self._standing_doubt: Doubt | None = None
 
@@ -89,6 +91,7 @@ class Turn:
         writing_call = bool(choice and choice.writing_call)
         if self._streams and len(self._report.tries) == 1:
             self._say(passed, ends_text=writing_call)
+            self._streaming = current.reply.choices.get(0)
         else:
             current.held += passed
         if choice and writing_call and choice.repeating and len(current.reply.choices) == 1:
@@ -98,6 +101,15 @@ class Turn:
             )
             self.end(done=True)
         return None
+
+    def continues(self, key: str, piece: str) -> bool:
+        """A short cut for a chunk like the last, with only more of this string in it.
+
+        If true, it has been taken: text can go on as it came, and arguments are held. Otherwise it
+        must be given to `receive`.
+        """
+        choice = self._streaming
+        return choice is not None and choice.continues(key, piece)
 
     def receive_whole(self, completion: Reply, *, garbled: bool = False) -> None:
         """Take a reply that came in one piece, which ends it."""
@@ -118,7 +130,7 @@ class Turn:
 
         `done` says that the stream marked its end, and `garbled` that a byte of it was not UTF-8.
         """
-        current, report = self._try, self._report
+        current, report, self._streaming = self._try, self._report, None
         if error and not current.reply.choices and self._learns_from(error):
             report.tries.pop()
             return self._step(Step.SEND_AGAIN)

@@ -5,12 +5,14 @@ from typing import cast
 import msgspec
 
 from toolmend.apis import errors
-from toolmend.apis.body import BodyReader
+from toolmend.apis.body import BodyReader, frame_of
 from toolmend.apis.checks import checked_reply
-from toolmend.apis.codec import Codec
+from toolmend.apis.codec import Codec, Steady
 from toolmend.apis.exchange import Exchange
 from toolmend.turn.states import Send
-from toolmend.wire import PARSER_FAILED, REASONING_FIELDS, ApiError, Json, Reply
+from toolmend.wire import PARSER_FAILED, REASONING_FIELDS, ApiError, Fragments, Json, Reply
+
+_MAX_NEW_FRAMES = 64  # some servers put something new in every event
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -57,6 +59,20 @@ class ChatCodec(Codec):
     def __init__(self) -> None:
         self.body = BodyReader(_join)
         self._last: Json = {}
+        self._patience = _MAX_NEW_FRAMES
+
+    def feed(self, data: bytes) -> list[Reply]:
+        steady, was_between = self.steady, self.body.is_between_events
+        chunks = super().feed(data)
+        if steady and len(chunks) == 1 and steady.frame.string_in(data) is not None:
+            return chunks
+        self.steady = None
+        alone = was_between and len(chunks) == 1 and data.find(b"\n") == len(data) - 2
+        if alone and self._patience and (frame := frame_of(data)):
+            self._patience -= 1
+            if holder := _holder(self._last, frame.key, frame.string_in(data)):
+                self.steady = Steady(frame, chunks[0], holder)
+        return chunks
 
     def request(self, send: Send, client: Exchange) -> Json:
         return send.body
@@ -92,22 +108,27 @@ def checked_chat(reply: Json) -> Reply:
     return cast(Reply, reply)
 
 
-def _join(chunk: Json, key: str, strings: list[str]) -> bool:
-    """Only a chunk that says nothing else can stand for a run."""
+def _holder(chunk: Json, key: str, string: str | None) -> Json | None:
+    """The part of the chunk that has this string, if the chunk says nothing else."""
     match chunk:
         case {"choices": [{"delta": dict(delta), **others}]} if not chunk.get("usage"):
             said = [name for name, value in delta.items() if value and name != "role"]
-            if any(value for name, value in others.items() if name != "index"):
-                return False
+            if any(others.values()):
+                return None
         case _:
-            return False
-    if said == [key] and key in ("content", *REASONING_FIELDS) and delta[key] == strings[0]:
-        delta[key] = "".join(strings)
-        return True
+            return None
     match delta.get("tool_calls"):
-        # Where one fragment ends matters, since a server may send growing snapshots.
-        case [{"index": int(), "function": {"arguments": first} as function} as piece]:
-            if said == ["tool_calls"] and key == "arguments" and first == strings[0]:
-                delta["tool_calls"] = [{**piece, "function": {**function, key: s}} for s in strings]
-                return True
-    return False
+        case [{"index": int(), "function": dict(function), **others}] if said == ["tool_calls"]:
+            is_bare = not (function.get("name") or others.get("id"))
+            return (
+                function if is_bare and key == "arguments" and function.get(key) == string else None
+            )
+    is_text = said == [key] and key in ("content", *REASONING_FIELDS)
+    return delta if is_text and delta[key] == string else None
+
+
+def _join(chunk: Json, key: str, strings: list[str]) -> bool:
+    if holder := _holder(chunk, key, strings[0]):
+        # Where one fragment of arguments ends matters, since a server may send growing snapshots.
+        holder[key] = Fragments(strings) if key == "arguments" else "".join(strings)
+    return bool(holder)

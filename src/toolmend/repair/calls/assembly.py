@@ -10,7 +10,7 @@ from itertools import pairwise
 import msgspec
 
 from toolmend.jsontext.spans import quote
-from toolmend.wire import Json
+from toolmend.wire import Fragments, Json
 
 _OWN_FIELDS = frozenset({"index", "id", "type", "function", "custom"})
 
@@ -38,6 +38,11 @@ class Assembly:
         self._by_index: dict[int | None, Draft] = {}
         self._by_id: dict[tuple[int | None, str], Draft] = {}
 
+    @property
+    def latest(self) -> Draft:
+        """The call that the last piece belonged to."""
+        return self._by_index[None]
+
     def add(self, pieces: list[Json], *, whole: bool = False) -> None:
         """Take one delta's pieces or, if `whole`, the complete calls of a message."""
         for position, piece in enumerate(pieces):
@@ -51,7 +56,9 @@ class Assembly:
             if name and name != draft.name:
                 draft.void |= bool(draft.name and draft.fragments)
                 draft.name += name
-            if arguments is not None and arguments != "":
+            if type(arguments) is Fragments:
+                draft.fragments += filter(None, arguments)
+            elif arguments is not None and arguments != "":
                 draft.fragments.append(arguments if type(arguments) is str else quote(arguments))
             if not _OWN_FIELDS.issuperset(piece):
                 draft.fields |= {

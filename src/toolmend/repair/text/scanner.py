@@ -96,16 +96,23 @@ class Scanner:
         self._text: list[str] = []
         self._reasoning: list[str] = []
 
+    def passes(self, piece: str) -> bool:
+        """Take the piece only if it is plain prose, which can go out as it is."""
+        if not (clears := self._clears):
+            return False
+        window = self._tail + piece
+        hit = clears(window)
+        if hit and not (hit.lastindex and self._is_prose(window[hit.end() :])):
+            return False
+        self._tail = window[-_CONTEXT:]
+        self._quoting.unread.append(piece)
+        return True
+
     def feed(self, piece: str) -> tuple[str, str]:
         """The prose and the reasoning that can go out now."""
-        if clears := self._clears:
-            window = self._tail + piece
-            hit = clears(window)
-            if not hit or (hit.lastindex and self._is_prose(window[hit.end() :])):
-                self._tail = window[-_CONTEXT:]
-                self._quoting.unread.append(piece)
-                return piece, ""
-        elif not self._size and self.state is State.START and self._opens_as_prose(piece):
+        if self.passes(piece):
+            return piece, ""
+        if not self._size and self.state is State.START and self._opens_as_prose(piece):
             self.state, self.said, self._clears = State.PROSE, Said.ANSWER, self._search
             return self.feed(piece)
         self._pending.append(piece)
