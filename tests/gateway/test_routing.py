@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import blocks
 from tests.support.gateway import PATHS, Gateway, body_for, until
 from tests.support.replies import HERMES
 from tests.support.upstream import Raw, Upstream, refusal, reset
@@ -159,24 +160,24 @@ def test_a_review_falls_back_from_json_schema_and_its_verdict_is_untouched(
     assert '{"required":["outcome"]}' in upstream.requests[-1]["messages"][0]["content"]
 
 
-def test_native_responses_are_forwarded_unchanged(start, servers):
+def test_a_responses_provider_gets_the_clients_own_body(start, servers):
     gateway = both(start, servers, a=['api = "responses"'])
-    events = b'event: response.odd\ndata: {"x":  1}\n\n'
-    servers["a"].says(Raw([events]), refusal(429, "wait sk-key-of-a", {"Retry-After": "3"}))
-    body = b'{"model":  "only-a", "previous_response_id": "r", "n": 1.50}'
-    assert gateway.http.post(PATHS["responses"], content=body).content == events
-    assert servers["a"].raw_requests == [("/v1/responses", body)]
+    reply = blocks.response(blocks.said("ok"))
+    servers["a"].says(blocks.served(reply), refusal(429, "wait sk-key-of-a", {"Retry-After": "3"}))
+    body = {"model": "only-a", "previous_response_id": "r", "n": 1.5}
+    assert gateway.http.post(PATHS["responses"], json=body).json() == reply
+    assert (servers["a"].raw_requests[0][0], servers["a"].requests) == ("/v1/responses", [body])
     response = gateway.post("responses", model="hy3@a")
     assert (response.status_code, response.headers["Retry-After"]) == (429, "3")
-    assert response.json() == {"error": {"message": "wait [key]"}}
+    assert response.json()["error"]["message"] == "wait [key]"
     assert (servers["a"].requests[-1]["model"], servers["b"].requests) == ("hy3", [])
 
 
 def test_a_placeholder_key_is_not_blanked_out_of_a_native_reply(start, upstream):
     gateway = start(config=table("a", upstream, 'api = "responses"'), env={"A_KEY": "ollama"})
-    reply = b'{"error": null, "output": [{"arguments": "ollama pull"}]}'
-    upstream.says(Raw([reply]))
-    assert gateway.post("responses").content == reply
+    reply = blocks.response(blocks.called("run", '{"command": "ollama pull"}'))
+    upstream.says(blocks.served(reply))
+    assert gateway.post("responses").json() == reply
 
 
 def test_a_name_that_an_alias_claims_has_no_reviewer_elsewhere(start, servers):

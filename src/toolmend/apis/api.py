@@ -16,4 +16,5 @@ class Api:
     codec: type[Codec] | None = None  # the upstream's side
     # Other routes that take a turn's request, each with the answer that it gets without a model.
     lookups: Mapping[str, Callable[[Exchange], Json]] = field(default_factory=dict)
+    passthrough: type[Exchange] | None = None  # the client's side, if the upstream speaks it too
     telltale_header: str | None = None  # by which its clients are known on any other route

@@ -52,7 +52,12 @@ def _merged(details: list[Json]) -> list[Json]:
     texts: list[list[str]] = []
     for each in details:
         same = blocks and all(blocks[-1].get(key) == each.get(key) for key in ("type", "index"))
-        if not same or "data" in each:
+        is_signed = same and blocks[-1].get("signature") not in (None, "", each.get("signature"))
+        if (
+            not same
+            or "data" in each
+            or (is_signed and (each.get("text") or each.get("signature")))
+        ):
             blocks.append({})
             texts.append([])
         blocks[-1] |= {key: value for key, value in each.items() if value is not None}

@@ -5,9 +5,10 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from toolmend.wire import ApiError
+from toolmend.wire import ApiError, Json
 
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 ModelName = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
 
@@ -25,6 +26,26 @@ def checked(value: object, shape: type[T], where: str = "", position: int | None
         if missing := _MISSING.fullmatch(problem):
             field, problem = f"{field}.{missing[1]}", "this field is required"
         raise bad_field(field.lstrip(".") or "the request body", problem) from None
+
+
+def fitting(value: Json, shape: type[S]) -> Json:
+    """The value without the optional fields, and the members of lists, that do not fit."""
+    kept = {}
+    for field in msgspec.structs.fields(shape):
+        given = value.get(field.name)
+        if isinstance(given, list):
+            given = [each for each in given if _fits([each], field.type)] or given
+        if field.name in value and (field.required or _fits(given, field.type)):
+            kept[field.name] = given
+    return kept
+
+
+def _fits(value: object, shape: type) -> bool:
+    try:
+        msgspec.convert(value, shape)
+    except (msgspec.ValidationError, UnicodeEncodeError):
+        return False
+    return True
 
 
 def checked_reply(value: object, shape: type[T]) -> T:

@@ -31,7 +31,8 @@ class Codec(ABC):
 
     @staticmethod
     def key_headers(key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"}
+        """The headers that every request needs. The key is empty for a server without one."""
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def request(self, send: Send, client: Exchange) -> Json:

@@ -14,6 +14,9 @@ class Exchange(ABC):
     """One request of a client, and the translation of its reply."""
 
     stream_type: ClassVar[str] = "text/event-stream"
+    # How the names begin of the client's headers that go upstream, and of those that come back.
+    forwarded_headers: ClassVar[tuple[str, ...]] = ()
+    returned_headers: ClassVar[tuple[str, ...]] = ()
     request: Json  # Chat Completions form, with "model", "messages" and, if streamed, "stream"
     hints: Hints = NO_HINTS
 

@@ -5,12 +5,16 @@
 """
 
 from toolmend.apis import carry
+from toolmend.apis.checks import S, checked, fitting
 from toolmend.prepare.roles import simplest
-from toolmend.wire import Json
+from toolmend.wire import ApiError, Json
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, *, lenient: bool = False) -> None:
+        """A lenient one is only read by repair, so it may leave out what Chat cannot say."""
+        self.lenient = lenient
+        self.unsayable: ApiError | None = None
         self._messages: list[Json] = []
         self._turn: Json | None = None
         self._answered = False  # the turn has a result, so only further calls can belong to it
@@ -20,6 +24,18 @@ class Transcript:
         for message, token in self._tokens:
             carry.restore(message, token)
         return self._messages
+
+    def cannot_say(self, error: ApiError) -> None:
+        if not self.lenient:
+            raise error
+        self.unsayable = self.unsayable or error
+
+    def checked(self, body: Json, shape: type[S]) -> S:
+        try:
+            return checked(body, shape)
+        except ApiError as error:
+            self.cannot_say(error)
+            return checked(fitting(body, shape), shape)
 
     def say(self, role: str, content: str | list[Json]) -> None:
         content = content if isinstance(content, str) else simplest(content)

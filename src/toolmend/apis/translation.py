@@ -8,6 +8,7 @@ from abc import abstractmethod
 
 import msgspec
 
+from toolmend.apis import carry
 from toolmend.apis.exchange import Exchange
 from toolmend.wire import Entry, Json, Message, Reply, ToolCall, dumps
 
@@ -29,6 +30,9 @@ class Translation(Exchange):
         self._out: list[bytes] = []
         self._begun = False
         self._open: str | None = None  # "text" or "reasoning"
+        self._index = -1  # of that block
+        self._given: Json = {}  # the upstream's own fields for a block of text
+        self._output: list[Json] = []
         self._parts: list[str] = []
         self._size = 0
         self._calls: list[ToolCall] = []
@@ -40,28 +44,40 @@ class Translation(Exchange):
     def _begin(self) -> None: ...
 
     @abstractmethod
+    def _announce(self, block: Json) -> int:
+        """Begin a block. Returns its index."""
+
+    @abstractmethod
+    def _complete(self, index: int, block: Json) -> None: ...
+
+    @abstractmethod
     def _open_block(self, kind: str) -> None: ...
 
     @abstractmethod
-    def _add(self, kind: str, text: str) -> None: ...
+    def _add(self, text: str) -> None: ...
 
     @abstractmethod
     def _close_block(self, kind: str, text: str) -> None: ...
 
     @abstractmethod
+    def _call(self, call: ToolCall, given: Json) -> None:
+        """`given` is the upstream's own block for the call, if it has one."""
+
+    @abstractmethod
+    def _carry(self, token: str) -> None: ...
+
+    @abstractmethod
     def _conclude(self) -> Json:
-        """Send the calls and the ending. Returns the whole reply."""
+        """Send the ending. Returns the whole reply."""
 
     def whole(self, completion: Reply) -> bytes:
         entry = completion["choices"][0]
         self._usage, self._finish = completion.get("usage"), entry
         self._take(entry["message"])
-        self._close()
+        self._write_rest()
         return dumps(self._conclude())
 
     def events(self, chunks: list[Reply]) -> bytes:
-        if chunks and not self._begun:
-            self._ensure_begun()
         for chunk in chunks:
             if usage := chunk.get("usage"):
                 self._usage = usage
@@ -70,6 +86,8 @@ class Translation(Exchange):
                     self._take(delta)
                 if entry.get("finish_reason"):
                     self._finish = entry
+        if chunks and not self._begun:
+            self._ensure_begun()
         return self._flush()
 
     def end_text(self) -> bytes:
@@ -78,9 +96,16 @@ class Translation(Exchange):
 
     def end(self) -> bytes:
         self._ensure_begun()
-        self._close()
+        self._write_rest()
         self._conclude()
         return self._flush()
+
+    def _write_rest(self) -> None:
+        self._close()
+        if token := carry.packed(self._calls, self._details):
+            self._carry(token)
+        for call in self._calls:
+            self._call(call, {})
 
     def _take(self, delta: Message) -> None:
         if len(delta) > 1 or "content" not in delta:
@@ -99,7 +124,7 @@ class Translation(Exchange):
             self._open_block(kind)
         self._parts.append(text)
         if self._streams:
-            self._add(kind, text)
+            self._add(text)
 
     def _close(self) -> None:
         if self._open:
@@ -128,15 +153,15 @@ class Translation(Exchange):
             output = (self._size + len(dumps(self._calls))) // _BYTES_PER_TOKEN
             return Usage(estimated_tokens(self.request), output, 0, 0)
         return Usage(
-            _count(usage, "prompt_tokens"),
-            _count(usage, "completion_tokens"),
-            _count(usage.get("prompt_tokens_details"), "cached_tokens")
-            or _count(usage, "prompt_cache_hit_tokens"),
-            _count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+            count_at(usage, "prompt_tokens"),
+            count_at(usage, "completion_tokens"),
+            count_at(usage.get("prompt_tokens_details"), "cached_tokens")
+            or count_at(usage, "prompt_cache_hit_tokens"),
+            count_at(usage.get("completion_tokens_details"), "reasoning_tokens"),
         )
 
 
-def _count(counts: object, key: str) -> int:
+def count_at(counts: object, key: str) -> int:
     value = counts.get(key) if isinstance(counts, dict) else None
     return value if isinstance(value, int) else 0
 

@@ -26,7 +26,7 @@ def retry_after(api: type[Exchange], status: int, given: str | None) -> str | No
     if given and is_header_value(given):
         return given
     # Codex gives up on a 429 without the header. The other APIs' clients back off by themselves.
-    return _DEFAULT_WAIT_S if status == 429 and api is ResponsesExchange else None
+    return _DEFAULT_WAIT_S if status == 429 and issubclass(api, ResponsesExchange) else None
 
 
 def is_header_value(text: str) -> bool:

@@ -32,7 +32,7 @@ class Outlet:
         self.unsent = b""  # goes out with the next `flush`, or with the ending
         self._request, self._exchange = request, exchange
         self._keep_alive_event = keep_alive
-        self._headers = {"Content-Type": exchange.stream_type, **_UNBUFFERED}
+        self.headers = {"Content-Type": exchange.stream_type, **_UNBUFFERED}
         self._state = _State.UNBEGUN
         self._stream: web.StreamResponse | None = None
         self._client = request.transport
@@ -72,7 +72,7 @@ class Outlet:
         self.close()
         data, self.unsent = self.unsent + data, b""
         if self._stream is None:
-            return web.Response(body=data, headers=self._headers)
+            return web.Response(body=data, headers=self.headers)
         await self._stream.write_eof(data)
         return self._stream
 
@@ -103,7 +103,7 @@ class Outlet:
                 await self.flush()
 
     async def _begin(self) -> web.StreamResponse:
-        stream = self._stream = web.StreamResponse(headers=self._headers)
+        stream = self._stream = web.StreamResponse(headers=self.headers)
         self._request[BEGUN] = self
         await stream.prepare(self._request)
         self._chunked = "Transfer-Encoding" in stream.headers

@@ -45,6 +45,7 @@ class Relay(Watched):
         )
         self._outlet = Outlet(request, exchange, self._bridge.keep_alive)
         self._answered = False  # whether the current try got a 200
+        self._returned: dict[str, str] = {}  # the upstream's headers that the client gets
 
     def tick(self, seconds: float) -> None:
         super().tick(seconds)
@@ -61,9 +62,14 @@ class Relay(Watched):
                 if bridge.needs_data:
                     outlet.unsent += self._timed(partial(bridge.end, error))
                 self._release(linger=not error and event.codec.body.done)
-            if event.refusal:
-                return error_response(type(self._exchange), event.refusal)
-            return await outlet.end(event.data) if event.streamed else json_response(event.data)
+            if event.streamed:
+                return await outlet.end(event.data)
+            error = event.refusal
+            whole = (
+                error_response(type(self._exchange), error) if error else json_response(event.data)
+            )
+            whole.headers.update(self._returned)
+            return whole
         finally:
             outlet.close()
             self._release()
@@ -72,9 +78,16 @@ class Relay(Watched):
         upstream, bridge = self._upstream, self._bridge
         self._answered = False
         try:
-            headers = upstream.headers(self._request.headers, self._exchange.request)
+            client, exchange = self._request.headers, self._exchange
+            headers = upstream.headers(
+                client, exchange.request, post.codec, exchange.forwarded_headers
+            )
             transfer = self._post(upstream.url(post.codec.path), headers, dumps(post.body))
-            if await transfer.answered() != 200:
+            status = await transfer.answered()
+            if exchange.returned_headers:
+                self._returned = upstream.returned(transfer, exchange.returned_headers)
+                self._outlet.headers |= self._returned
+            if status != 200:
                 return await upstream.refusal(transfer)
             self._answered = True
             while not await transfer.read(self._take) and bridge.needs_data:

@@ -12,7 +12,6 @@ from toolmend.gateway.answers import json_response
 from toolmend.gateway.clock import Clock
 from toolmend.gateway.intake import Intake, decoded
 from toolmend.gateway.listings import Listings
-from toolmend.gateway.native import NativeRelay
 from toolmend.gateway.relay import Relay
 from toolmend.gateway.upstream import Upstream
 from toolmend.observe.observer import Observer
@@ -51,9 +50,8 @@ class Turns:
         if not known:
             known = await self.listings.profile(route.provider, route.model, request.headers)
             began = perf_counter()
-        if api.name == known.api == "responses":
-            return await self._forward(request, route, data, body)
-        exchange = api.exchange(body, request.headers, int(time()))
+        exchange_type = (api.passthrough if api.name == known.api else None) or api.exchange
+        exchange = exchange_type(body, request.headers, int(time()))
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
         del data, body  # a stream may stay open for minutes
         exchange.request["model"] = route.model
@@ -82,20 +80,3 @@ class Turns:
         except Unrouted:
             await self.listings.for_routing()
             return self.router.route(model, body.get("prompt_cache_key"), request.headers)
-
-    async def _forward(
-        self, request: web.BaseRequest, route: Route, data: bytes, body: Json
-    ) -> web.StreamResponse:
-        upstream, began = self.upstreams[route.provider], perf_counter()
-        if route.model != body["model"] or upstream.provider.body:
-            data = dumps(body | {"model": route.model} | upstream.provider.body)
-        self.router.remember(route, body.get("prompt_cache_key"), request.headers)
-        relay = NativeRelay(request, upstream, self.config.server)
-        self.clock.relays.add(relay)
-        try:
-            return await relay.run(data)
-        finally:
-            self.clock.relays.remove(relay)
-            self.observer.forwarded(
-                route.model, route.provider, relay.status, perf_counter() - began
-            )

@@ -5,7 +5,7 @@ key is blanked out of anything that the provider says in an error.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from urllib.request import getproxies, proxy_bypass
 
@@ -13,7 +13,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from toolmend.apis import errors
+from toolmend.apis.codec import Codec
+from toolmend.apis.table import APIS
 from toolmend.gateway.access import client_keys
+from toolmend.gateway.answers import is_header_value
 from toolmend.gateway.blanking import Secrets
 from toolmend.gateway.transfer import Session, Transfer, TransferError
 from toolmend.settings.config import Provider
@@ -23,6 +26,7 @@ from toolmend.wire import ApiError, Json, dumps, short_hash
 _MAX_FETCHED_BYTES = 16 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
 _SECRET_HEADERS = ("key", "auth", "token", "secret", "cookie")
+_KEY_HEADERS = ("Authorization", "x-api-key")
 _SESSION_HEADERS = ("x-opencode-session", "session-id", "x-session-id", "x-claude-code-session-id")
 
 
@@ -42,10 +46,10 @@ class Upstream:
         self.label = f"the upstream {base.with_query(None)}"
         self._base, self._urls = base, dict[str, URL]()
         self.models = self.url("models")
-        self._headers = CIMultiDict({"Content-Type": "application/json"})
-        if key:
-            self._headers["Authorization"] = f"Bearer {key}"
-        self._headers.update(provider.headers)
+        self._key = key or ""
+        self._headers: dict[object, CIMultiDict[str]] = {}  # for each way of sending a key
+        api = APIS.get(provider.api or "")
+        self._codec = (api and api.codec) or Codec
         hidden = [
             v for k, v in provider.headers.items() if any(w in k.lower() for w in _SECRET_HEADERS)
         ]
@@ -63,18 +67,41 @@ class Upstream:
             self._urls[path] = (root / path.removeprefix("/")).with_query(base.query)
         return self._urls[path]
 
-    def headers(self, client: Mapping[str, str], body: Json | None = None) -> CIMultiDict[str]:
-        """The provider's own headers. Of the client's, only its name and session go on."""
-        headers = self._headers.copy()
+    def headers(
+        self,
+        client: Mapping[str, str],
+        body: Json | None = None,
+        codec: Codec | None = None,
+        forwarded: tuple[str, ...] = (),
+    ) -> CIMultiDict[str]:
+        """The provider's own headers, and the client's name, session and `forwarded` ones."""
+        key_headers = (codec or self._codec).key_headers
+        if key_headers not in self._headers:
+            own = CIMultiDict({"Content-Type": "application/json", **key_headers(self._key)})
+            own.update(self.provider.headers)
+            self._headers[key_headers] = own
+        headers = self._headers[key_headers].copy()
         if (agent := client.get("User-Agent")) and agent.isascii():
             headers.setdefault("User-Agent", agent)
         if self._forward_auth and (keys := client_keys(client)):
-            headers["Authorization"] = f"Bearer {keys[0]}"
+            for name in _KEY_HEADERS:
+                headers.popall(name, None)
+            headers.update({k: v for k, v in key_headers(keys[0]).items() if k in _KEY_HEADERS})
+        if forwarded:
+            headers.update(_starting_with(forwarded, client.items()))
+            headers.update(
+                {k: v for k, v in self.provider.headers.items() if k.lower().startswith(forwarded)}
+            )
         if self.provider.session_header and body:
             given = next(filter(None, map(client.get, _SESSION_HEADERS)), None)
             opening = next((m for m in body.get("messages", ()) if m["role"] == "user"), None)
             headers[self.provider.session_header] = short_hash(given or repr(opening), 32)
         return headers
+
+    def returned(self, transfer: Transfer, names: tuple[str, ...]) -> dict[str, str]:
+        """The headers of a reply whose names begin so, without the key."""
+        given = _starting_with(names, transfer.headers.items())
+        return {name.lower(): self.secrets.blanked(value) for name, value in given}
 
     def send(
         self, method: str, url: URL, headers: Mapping[str, str], data: bytes | None = None
@@ -120,3 +147,9 @@ class Upstream:
         for field in ("message", "code", "param", "retry_after", "upstream"):
             setattr(error, field, self.secrets.blanked(getattr(error, field)))
         return error
+
+
+def _starting_with(
+    names: tuple[str, ...], headers: Iterable[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    return [(k, v) for k, v in headers if k.lower().startswith(names) and is_header_value(k + v)]

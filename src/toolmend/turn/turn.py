@@ -177,7 +177,9 @@ class Turn:
             choice = {"type": "function", "function": {"name": question.forced}}
             request = {**request, "tool_choice": choice}
         self._as_given = offer.hints.native and not profile.emulate_tools
-        body = self._body = request if self._as_given else prepare(request, offer, profile)
+        body = self._body = (
+            cast(Json, request) if self._as_given else prepare(request, offer, profile)
+        )
         body = body | self._extra if self._extra else body
         self._begin(token_limit_of(body) or token_limit_of(offer.request))
         return Send(body, question, profile, self._extra or {})

@@ -2,7 +2,9 @@
 
 from toolmend.apis.api import Api
 from toolmend.apis.exchange import Exchange
+from toolmend.apis.messages.passthrough import MessagesPassthrough
 from toolmend.apis.messages.reply import MessagesExchange
+from toolmend.apis.messages.upstream import MessagesCodec
 from toolmend.apis.translation import estimated_tokens
 from toolmend.wire import Json
 
@@ -15,6 +17,8 @@ MESSAGES = Api(
     "messages",
     "/v1/messages",
     MessagesExchange,
+    MessagesCodec,
+    passthrough=MessagesPassthrough,
     lookups={"/v1/messages/count_tokens": _count_tokens},
     telltale_header="anthropic-version",
 )

@@ -4,14 +4,18 @@ from collections.abc import Mapping
 
 import msgspec
 
-from toolmend.apis import carry
 from toolmend.apis.messages.request import to_chat
+from toolmend.apis.transcript import Transcript
 from toolmend.apis.translation import Translation
 from toolmend.wire import OVERFLOW, ApiError, Hints, Json, ToolCall, dumps
 
 _HINTS = Hints(translated=True, object_arguments=True)
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
-_ERROR_TYPES = {
+_DELTA = (
+    b"event: content_block_delta\ndata: "
+    b'{"type":"content_block_delta","index":%d,"delta":{"type":"%b_delta","%b":%%b}}\n\n'
+)
+ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
     403: "permission_error",
@@ -26,14 +30,17 @@ _ERROR_TYPES = {
 
 class MessagesExchange(Translation):
     def __init__(self, body: Json, headers: Mapping[str, str], now: int) -> None:
-        self.request, self.hints = to_chat(body), _HINTS
+        self.request, self.hints = to_chat(body, Transcript()), _HINTS
         self._start_reply()
-        self._blocks: list[Json] = []
-        self._message = {
+
+    def _start_reply(self) -> None:
+        super()._start_reply()
+        self._template = b""  # of a delta of the open block
+        self._message: Json = {
             "id": f"msg_{self._id}",
             "type": "message",
             "role": "assistant",
-            "model": body["model"],
+            "model": self.request["model"],
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
@@ -43,44 +50,59 @@ class MessagesExchange(Translation):
     def _begin(self) -> None:
         self._emit({"type": "message_start", "message": self._message})
 
-    def _start(self, block: Json) -> None:
-        self._emit(
-            {"type": "content_block_start", "index": len(self._blocks), "content_block": block}
-        )
+    def _announce(self, block: Json) -> int:
+        self._ensure_begun()
+        index = len(self._output)
+        self._output.append(block)
+        self._emit({"type": "content_block_start", "index": index, "content_block": block})
+        return index
 
-    def _delta(self, delta: Json) -> None:
-        self._emit({"type": "content_block_delta", "index": len(self._blocks), "delta": delta})
-
-    def _stop(self, block: Json) -> None:
-        self._emit({"type": "content_block_stop", "index": len(self._blocks)})
-        self._blocks.append(block)
+    def _complete(self, index: int, block: Json) -> None:
+        self._output[index] = block
+        self._emit({"type": "content_block_stop", "index": index})
 
     def _open_block(self, kind: str) -> None:
-        self._start(_block(kind, ""))
+        self._index = self._announce(self._block(kind, ""))
+        field = b"text" if kind == "text" else b"thinking"
+        self._template = _DELTA % (self._index, field, field)
 
-    def _add(self, kind: str, text: str) -> None:
-        if kind == "text":
-            self._delta({"type": "text_delta", "text": text})
-        else:
-            self._delta({"type": "thinking_delta", "thinking": text})
+    def _add(self, text: str) -> None:
+        self._out.append(self._template % dumps(text))
 
     def _close_block(self, kind: str, text: str) -> None:
-        self._stop(_block(kind, text))
+        self._complete(self._index, self._block(kind, text))
 
-    def _call(self, call: ToolCall) -> None:
+    def _block(self, kind: str, text: str) -> Json:
+        if kind == "text":
+            return {"type": "text", **self._given, "text": text}
+        return {"type": "thinking", "thinking": text, "signature": ""}
+
+    def _call(self, call: ToolCall, given: Json) -> None:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
-        block = {"type": "tool_use", "id": call["id"], "name": name, "input": {}}
-        self._start(block)
-        self._delta({"type": "input_json_delta", "partial_json": arguments})
-        self._stop(block | {"input": msgspec.Raw(arguments.encode(errors="backslashreplace"))})
+        block = {"type": "tool_use", **given, "id": call["id"], "name": name, "input": {}}
+        index, delta = (
+            self._announce(block),
+            {"type": "input_json_delta", "partial_json": arguments},
+        )
+        self._emit({"type": "content_block_delta", "index": index, "delta": delta})
+        written = msgspec.Raw(arguments.encode(errors="backslashreplace"))
+        self._complete(index, block | {"input": written})
+
+    def _carry(self, token: str) -> None:
+        block = {"type": "redacted_thinking", "data": token}
+        self._complete(self._announce(block), block)
 
     def _conclude(self) -> Json:
-        if token := carry.packed(self._calls, self._details):
-            block = {"type": "redacted_thinking", "data": token}
-            self._start(block)
-            self._stop(block)
-        for call in self._calls:
-            self._call(call)
+        last = self._last_event()
+        self._emit(last)
+        self._emit({"type": "message_stop"})
+        if self._streams:
+            return {}
+        others = {key: value for key, value in last.items() if key not in ("type", "delta")}
+        usage = (self._message.get("usage") or {}) | last["usage"]
+        return {**self._message, **others, **last["delta"], "content": self._output, "usage": usage}
+
+    def _last_event(self) -> Json:
         reason = _STOP_REASONS.get(self._finish.get("finish_reason") or "")
         ending: Json = {
             "stop_reason": reason or ("tool_use" if self._calls else "end_turn"),
@@ -97,9 +119,7 @@ class MessagesExchange(Translation):
             "cache_creation_input_tokens": 0,
             "output_tokens": counted.output,
         }
-        self._emit({"type": "message_delta", "delta": ending, "usage": usage})
-        self._emit({"type": "message_stop"})
-        return {**self._message, **ending, "content": self._blocks, "usage": usage}
+        return {"type": "message_delta", "delta": ending, "usage": usage}
 
     def keep_alive(self) -> bytes:
         self._ensure_begun()
@@ -107,21 +127,18 @@ class MessagesExchange(Translation):
         return self._flush()
 
     def fail(self, error: ApiError) -> bytes:
+        self._emit(self._error_event(error))
+        return self._flush()
+
+    def _error_event(self, error: ApiError) -> Json:
         event = _error(error)
         if error.status > 500:
             event["error"]["type"] = "overloaded_error"  # the one that Claude Code retries as it is
-        self._emit(event)
-        return self._flush()
+        return event
 
     @staticmethod
     def refusal(error: ApiError) -> tuple[int, bytes]:
         return error.status, dumps(_error(error))
-
-
-def _block(kind: str, text: str) -> Json:
-    if kind == "text":
-        return {"type": "text", "text": text}
-    return {"type": "thinking", "thinking": text, "signature": ""}
 
 
 def _error(error: ApiError) -> Json:
@@ -131,5 +148,5 @@ def _error(error: ApiError) -> Json:
         message = f"prompt is too long: {message}"  # the words on which Claude Code compacts
     return {
         "type": "error",
-        "error": {"type": _ERROR_TYPES.get(error.status, other), "message": message},
+        "error": {"type": ERROR_TYPES.get(error.status, other), "message": message},
     }

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from toolmend.apis.checks import ModelName, bad_field, checked
+from toolmend.apis.checks import ModelName, bad_field
 from toolmend.apis.transcript import (
     Transcript,
     chat_request,
@@ -100,12 +100,12 @@ class _Request(msgspec.Struct):
     top_p: float | None = None
 
 
-def to_chat(body: Json) -> Json:
-    request = checked(body, _Request)
+def to_chat(body: Json, transcript: Transcript) -> Json:
+    request = transcript.checked(body, _Request)
     if request.mcp_servers:
-        raise bad_field("mcp_servers", "these are reached only from Anthropic's own servers")
-    transcript = Transcript()
-    for part in _parts(request.system, "system"):
+        problem = "these are reached only from Anthropic's own servers"
+        transcript.cannot_say(bad_field("mcp_servers", problem))
+    for part in _parts(request.system, None, transcript):
         text = part.get("text", "")
         transcript.say("system", text.partition("\n")[2] if text.startswith(_BILLING) else text)
     for position, message in enumerate(request.messages):
@@ -113,12 +113,12 @@ def to_chat(body: Json) -> Json:
             transcript.say(message.role, message.content)
         else:
             _add_blocks(message.role, message.content, position, transcript)
-    tools, choice = _tools(request), request.tool_choice
+    tools, choice = _tools(request, transcript), request.tool_choice
     wanted = (request.output_config and request.output_config.format) or request.output_format
     schema = {"name": "response", "schema": wanted.schema} if wanted else None
     optional = {
         "tools": tools or None,
-        "tool_choice": choice and _tool_choice(choice, tools),
+        "tool_choice": choice and _tool_choice(choice, tools, transcript),
         "parallel_tool_calls": False if choice and choice.disable_parallel_tool_use else None,
         "max_tokens": request.max_tokens,
         "temperature": request.temperature,
@@ -133,26 +133,34 @@ def to_chat(body: Json) -> Json:
 def _add_blocks(role: str, blocks: list[_Block], position: int, transcript: Transcript) -> None:
     said: list[Json] = []
     for block in blocks:
-        if block.type == "tool_use":
+        kind = block.type
+        if kind == "text" and block.text is not None:
+            said.append(text_part(block.text))
+        elif kind == "tool_use":
             transcript.call(block.id, block.name, dumps(block.input).decode())
-        elif block.type == "tool_result":
-            transcript.result(block.tool_use_id, _result(block, position))
-        elif block.type in ("thinking", "redacted_thinking"):
+        elif kind == "tool_result":
+            transcript.result(block.tool_use_id, _result(block, position, transcript))
+        elif kind in ("thinking", "redacted_thinking"):
             transcript.think(block.thinking, block.data)
         else:
-            said += _parts([block], f"messages[{position}].content")
-    if said:
+            said += _parts([block], position, transcript)
+    if len(said) == 1 and "text" in said[0]:
+        transcript.say(role, said[0]["text"])
+    elif said:
         transcript.say(role, said)
 
 
-def _result(block: _Block, position: int) -> str | list[Json]:
+def _result(block: _Block, position: int, transcript: Transcript) -> str | list[Json]:
     if isinstance(block.content, str) and not block.is_error:
         return block.content
-    parts = _parts(block.content, f"messages[{position}].content")
+    parts = _parts(block.content, position, transcript)
     return [text_part("Error:"), *parts] if block.is_error else parts
 
 
-def _parts(content: str | list[_Block] | Json | None, where: str) -> list[Json]:
+def _parts(
+    content: str | list[_Block] | Json | None, position: int | None, transcript: Transcript
+) -> list[Json]:
+    """`position` is that of the message, or None for the system prompt."""
     if not isinstance(content, list):
         text = dumps(content).decode() if isinstance(content, dict) else content
         return [text_part(text)] if text else []
@@ -161,49 +169,57 @@ def _parts(content: str | list[_Block] | Json | None, where: str) -> list[Json]:
         if block.type == "text" and block.text is not None:
             parts.append(text_part(block.text))
         elif block.type in ("image", "document") and isinstance(block.source, _Source):
-            parts += _attachment(block, block.source, where)
+            parts += _attachment(block, block.source, position, transcript)
         elif block.type == "tool_reference":
             parts.append(text_part(f"The tool {block.tool_name} is now available."))
         elif block.type.endswith("_result"):  # what a server tool found in an earlier turn
             labels = (block.title, block.url, block.source)
             parts += [text_part(each) for each in labels if isinstance(each, str)]
-            parts += _parts(block.content, where)
+            parts += _parts(block.content, position, transcript)
         elif block.type != "server_tool_use":
-            raise bad_field(where, f"a `{block.type}` block like this has no Chat Completions form")
+            problem = f"a `{block.type}` block like this has no Chat Completions form"
+            transcript.cannot_say(bad_field(_where(position), problem))
     return parts
 
 
-def _attachment(block: _Block, source: _Source, where: str) -> list[Json]:
+def _attachment(
+    block: _Block, source: _Source, position: int | None, transcript: Transcript
+) -> list[Json]:
     if source.type in ("text", "content"):
-        return _parts(block.title, where) + _parts(source.data or source.content, where)
+        title = [text_part(block.title)] if block.title else []
+        return title + _parts(source.data or source.content, position, transcript)
     url = f"data:{source.media_type};base64,{source.data}" if source.data else source.url
     if not url:
-        raise bad_field(
-            where, f"the {block.type} needs its data or a URL; toolmend stores no files"
-        )
+        problem = f"the {block.type} needs its data or a URL; toolmend stores no files"
+        transcript.cannot_say(bad_field(_where(position), problem))
+        return []
     if block.type == "image":
         return [{"type": "image_url", "image_url": {"url": url}}]
     return [{"type": "file", "file": {"filename": block.title or "document.pdf", "file_data": url}}]
 
 
-def _tools(request: _Request) -> list[Json]:
+def _where(position: int | None) -> str:
+    return "system" if position is None else f"messages[{position}].content"
+
+
+def _tools(request: _Request, transcript: Transcript) -> list[Json]:
     tools = [tool for tool in request.tools or () if tool.name != _PLACEHOLDER_TOOL]
     own = [tool for tool in tools if tool.type in (None, "custom")]
     if tools and not own:
         problem = (
             f"{tools[0].name} ({tools[0].type}) is defined or run only by Anthropic's own servers"
         )
-        raise bad_field("tools", problem)
+        transcript.cannot_say(bad_field("tools", problem))
     return [function_tool(tool.name, tool.description, tool.input_schema) for tool in own]
 
 
-def _tool_choice(choice: _Choice, tools: list[Json]) -> str | Json | None:
+def _tool_choice(choice: _Choice, tools: list[Json], transcript: Transcript) -> str | Json | None:
     if choice.type != "tool":
         return _CHOICES[choice.type]
     if all(tool["function"]["name"] != choice.name for tool in tools):
-        raise bad_field(
-            "tool_choice", f"`{choice.name}` is not a tool that the model can be offered"
-        )
+        problem = f"`{choice.name}` is not a tool that the model can be offered"
+        transcript.cannot_say(bad_field("tool_choice", problem))
+        return "none"
     return named_choice(choice.name)
 
 

@@ -4,16 +4,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from toolmend.apis.checks import ModelName, bad_field, checked
+from toolmend.apis.checks import ModelName, bad_field
 from toolmend.apis.responses.tools import RAW_KEY, SEARCH, Tools, flat_name
 from toolmend.apis.transcript import Transcript, chat_request, named_choice, text_part
+from toolmend.prepare.roles import parts_of
 from toolmend.wire import Json, dumps
 
 _STORED = {
-    "previous_response_id": "toolmend stores nothing, so send the whole conversation in `input`",
-    "conversation": "toolmend stores nothing, so send the whole conversation in `input`",
+    "previous_response_id": "the upstream holds that response, and toolmend cannot read it",
+    "conversation": "toolmend keeps no conversations, so use `previous_response_id` or `input`",
     "prompt": "toolmend has no stored prompts, so send the text in `instructions`",
-    "background": "toolmend stores nothing, so it cannot answer in the background",
+    "background": "toolmend cannot answer in the background",
 }
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -29,6 +30,7 @@ class _Part(msgspec.Struct, gc=False):
     detail: str | None = None
     file_data: str | None = None
     filename: str | None = None
+    encrypted_content: str | None = None
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -44,6 +46,7 @@ class _Item(msgspec.Struct, gc=False):
     input: str = ""
     output: str | list[_Part] | None = None
     tools: list[Json] | None = None
+    author: str | None = None
 
 
 class _Reasoning(msgspec.Struct):
@@ -72,7 +75,7 @@ class _Choice(msgspec.Struct):
 
 class _Request(msgspec.Struct):
     model: ModelName
-    input: str | list[_Item]
+    input: str | list[_Item] = []
     instructions: str | None = None
     tools: list[Json] | None = None
     tool_choice: Literal["auto", "none", "required"] | _Choice | None = None
@@ -85,12 +88,12 @@ class _Request(msgspec.Struct):
     top_p: float | None = None
 
 
-def to_chat(body: Json) -> tuple[Json, Tools]:
+def to_chat(body: Json, transcript: Transcript) -> tuple[Json, Tools]:
     for field in _STORED.keys() & body.keys():
-        if body[field]:
+        if body[field] and not transcript.lenient:
             raise bad_field(field, _STORED[field])
-    request = checked(body, _Request)
-    tools, transcript = Tools(), Transcript()
+    request = transcript.checked(body, _Request)
+    tools = Tools(transcript)
     tools.add(request.tools or [], "tools")
     if request.instructions:
         transcript.say("system", request.instructions)
@@ -100,11 +103,12 @@ def to_chat(body: Json) -> tuple[Json, Tools]:
         for position, item in enumerate(request.input):
             _add(item, position, transcript, tools)
     if not (messages := transcript.messages()):
-        raise bad_field("input", "it holds no message")
+        transcript.cannot_say(bad_field("input", "it holds no message"))
     if tools.left_out and not tools.offered:
-        raise bad_field("tools", f"{tools.left_out[0]} runs only on OpenAI's own servers")
+        problem = f"{tools.left_out[0]} runs only on OpenAI's own servers"
+        transcript.cannot_say(bad_field("tools", problem))
     optional = {
-        "tool_choice": _tool_choice(request.tool_choice, tools),
+        "tool_choice": _tool_choice(request.tool_choice, tools, transcript),
         "tools": tools.offered or None,
         "parallel_tool_calls": False if request.parallel_tool_calls is False else None,
         "max_tokens": request.max_output_tokens,
@@ -125,11 +129,14 @@ def _add(item: _Item, position: int, transcript: Transcript, tools: Tools) -> No
     elif kind in _OUTPUTS:
         # Codex puts this output straight after its call, before the turn's other calls.
         aborted = item.output == "aborted"
-        transcript.result(call_id, _content(item.output, position, "output"), ends_turn=not aborted)
+        output = _content(item.output, position, "output", transcript)
+        transcript.result(call_id, output, ends_turn=not aborted)
+    elif kind == "message" and item.role:
+        transcript.say(item.role, _content(item.content, position, "content", transcript))
     elif kind == "message":
-        if not item.role:
-            raise bad_field(f"input[{position}].role", "this field is required")
-        transcript.say(item.role, _content(item.content, position, "content"))
+        transcript.cannot_say(bad_field(f"input[{position}].role", "this field is required"))
+    elif kind == "agent_message":
+        transcript.say("user", _agent_message(item, position, transcript))
     elif kind == "reasoning":
         parts = item.content if isinstance(item.content, list) and item.content else item.summary
         transcript.think("".join(part.text or "" for part in parts or ()), item.encrypted_content)
@@ -138,12 +145,27 @@ def _add(item: _Item, position: int, transcript: Transcript, tools: Tools) -> No
         if kind == "tool_search_output":
             transcript.result(call_id, f"Tools now available: {', '.join(names) or 'none'}")
     elif kind not in _SERVER_STEPS:
-        raise bad_field(f"input[{position}].type", f"`{kind}` has no Chat Completions form")
+        problem = f"`{kind}` has no Chat Completions form"
+        transcript.cannot_say(bad_field(f"input[{position}].type", problem))
 
 
-def _content(content: str | list[_Part] | None, position: int, field: str) -> str | list[Json]:
+def _agent_message(item: _Item, position: int, transcript: Transcript) -> list[Json]:
+    """Only OpenAI's servers encrypt, so the part that Codex calls encrypted is a model's text."""
+    for part in item.content if isinstance(item.content, list) else ():
+        part.text = part.encrypted_content if part.text is None else part.text
+    content = parts_of(_content(item.content, position, "content", transcript))
+    return (
+        [text_part(f"Message from the agent {item.author}:"), *content] if item.author else content
+    )
+
+
+def _content(
+    content: str | list[_Part] | None, position: int, field: str, transcript: Transcript
+) -> str | list[Json]:
     if not isinstance(content, list):
         return content or ""
+    if len(content) == 1 and content[0].text is not None:
+        return content[0].text
     parts: list[Json] = []
     for number, part in enumerate(content):
         if (text := part.refusal if part.text is None else part.text) is not None:
@@ -156,20 +178,24 @@ def _content(content: str | list[_Part] | None, position: int, field: str) -> st
             parts.append({"type": "file", "file": file})
         else:
             problem = f"this `{part.type}` needs its text, image_url or file_data inline"
-            raise bad_field(f"input[{position}].{field}[{number}]", problem)
+            transcript.cannot_say(bad_field(f"input[{position}].{field}[{number}]", problem))
     return parts
 
 
-def _tool_choice(choice: str | _Choice | None, tools: Tools) -> str | Json | None:
+def _tool_choice(
+    choice: str | _Choice | None, tools: Tools, transcript: Transcript
+) -> str | Json | None:
     if not isinstance(choice, _Choice):
         return None if choice == "auto" else choice
     if choice.type == "allowed_tools":
         allowed = {flat_name(each.name or each.type, each.namespace) for each in choice.tools}
         tools.offered = [each for each in tools.offered if each["function"]["name"] in allowed]
-        return _tool_choice(choice.mode, tools)
+        return _tool_choice(choice.mode, tools, transcript)
     name = flat_name(choice.name or choice.type, choice.namespace)
     if name not in tools.origins:
-        raise bad_field("tool_choice", f"`{name}` is not a tool that the model can be offered")
+        problem = f"`{name}` is not a tool that the model can be offered"
+        transcript.cannot_say(bad_field("tool_choice", problem))
+        return "none"
     return named_choice(name)
 
 

@@ -7,9 +7,9 @@
 
 import msgspec
 
-from toolmend.apis.checks import bad_field, checked
-from toolmend.apis.transcript import function_tool
-from toolmend.wire import Json
+from toolmend.apis.checks import bad_field, checked, fitting
+from toolmend.apis.transcript import Transcript, function_tool
+from toolmend.wire import ApiError, Json
 
 RAW_KEY = "input"
 SEARCH = "tool_search"
@@ -39,6 +39,10 @@ class _Tool(msgspec.Struct, gc=False):
 _TOOL_LIST = list[_Tool]
 
 
+class _Listing(msgspec.Struct):
+    tools: list[_Tool] = []
+
+
 class Origin(msgspec.Struct, frozen=True):
     kind: str
     name: str
@@ -50,7 +54,8 @@ def flat_name(name: str, namespace: str | None) -> str:
 
 
 class Tools:
-    def __init__(self) -> None:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
         self.offered: list[Json] = []
         self.origins: dict[str, Origin] = {}
         self.freeform: dict[str, str] = {}
@@ -59,7 +64,12 @@ class Tools:
     def add(self, tools: list[Json], where: str, namespace: str | None = None) -> list[str]:
         """Offer the tools that can be. Returns their names."""
         names = []
-        for position, tool in enumerate(checked(tools, _TOOL_LIST, where)):
+        try:
+            definitions = checked(tools, _TOOL_LIST, where)
+        except ApiError as error:
+            self._transcript.cannot_say(error)
+            definitions = checked(fitting({"tools": tools}, _Listing).get("tools", []), _TOOL_LIST)
+        for position, tool in enumerate(definitions):
             if tool.type not in ("function", "custom", "namespace", SEARCH):
                 self.left_out.append(tool.type)
             elif not tool.name and tool.type != SEARCH:
@@ -74,7 +84,9 @@ class Tools:
         name = flat_name(origin.name, origin.namespace)
         if known := self.origins.get(name):
             if known != origin:
-                raise bad_field("tools", f"two tools would both be called {name}")
+                self._transcript.cannot_say(
+                    bad_field("tools", f"two tools would both be called {name}")
+                )
             return name
         self.origins[name] = origin
         description, parameters = tool.description, tool.parameters
