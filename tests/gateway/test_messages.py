@@ -169,3 +169,32 @@ def test_a_field_of_our_translation_that_is_refused_is_left_out(gateway, upstrea
     upstream.says(lambda body: refusal(400, message) if field in body else "ok")
     assert send(gateway, output_config={"effort": "high"}).status_code == 200
     assert gateway.post("chat", max_tokens=32000, reasoning_effort="high").status_code == 400
+
+
+@pytest.mark.parametrize("model", ["anthropic/claude-x", "qwen/qwen3-max", "other"])
+def test_cache_marks_reach_a_host_that_caches_only_by_them(start, upstream, model):
+    gateway = start(config=f'[providers.p]\npreset = "openrouter"\nbase_url = "{upstream.url}"')
+    mark = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    system = [{"type": "text", "text": "Be.", **mark}, {"type": "text", "text": "Today."}]
+    asked = [{"type": "text", "text": "Context.", **mark}, {"type": "text", "text": "Go."}]
+    messages = [
+        {"role": "user", "content": asked},
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "a", "name": "jobs", "input": {}}],
+        },
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "a", "content": "x", **mark}],
+        },
+        {"role": "system", "content": [{"type": "text", "text": "Late.", **mark}]},
+    ]
+    gateway.post("messages", model=model, system=system, messages=messages)
+    first, user, _, result, late = (each["content"] for each in upstream.requests[0]["messages"])
+    if model == "other":
+        assert "cache_control" not in str(upstream.requests)
+        return
+    assert first == [system[0], {"type": "text", "text": "\n\nToday."}]
+    assert user == [{"type": "text", "text": "Context.\n\nGo.", **mark}]
+    assert result == [{"type": "text", "text": "x", **mark}]
+    assert late[0]["cache_control"] == mark["cache_control"]

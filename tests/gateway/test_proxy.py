@@ -111,7 +111,7 @@ def test_an_unreachable_upstream_is_a_502_that_names_it(start, api):
         ("messages", {"messages": [{"role": "\ud83d", "content": "x"}]}, "the request body"),
         ("chat", {"messages": [{"content": "x"}]}, "messages[0].role"),
         ("chat", {"tools": [{"function": {"name": 5}}]}, "tools[0].function.name"),
-        ("responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
+        ("responses", {"conversation": "conv_1"}, "conversation"),
         ("responses", {"input": [{"type": "item_reference"}]}, "input[0].type"),
         (
             "responses",

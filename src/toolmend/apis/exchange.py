@@ -36,6 +36,10 @@ class Exchange(ABC):
         finish reason and the usage.
         """
 
+    def with_cache_marks(self, prepared: Json) -> Json:
+        """A request for a Chat upstream, with the marks that the translation left out."""
+        return prepared
+
     def end_text(self) -> bytes:
         """The events that close the text so far. Clients show no spinner while it is open."""
         return b""

@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from toolmend.apis.api import Api
 from toolmend.apis.checks import bad_field
+from toolmend.apis.exchange import Exchange
+from toolmend.apis.responses.reply import ResponsesExchange
+from toolmend.apis.responses.store import Keeper, Store
 from toolmend.gateway.answers import json_response
 from toolmend.gateway.clock import Clock
 from toolmend.gateway.intake import Intake, decoded
@@ -18,7 +21,8 @@ from toolmend.observe.observer import Observer
 from toolmend.observe.visit import Visit
 from toolmend.offer import Offer
 from toolmend.routing.router import Route, Router, Unrouted
-from toolmend.settings.config import Config
+from toolmend.settings.config import MEGABYTE, Config
+from toolmend.settings.profiles import Profile
 from toolmend.turn.lessons import Lessons
 from toolmend.turn.turn import Turn
 from toolmend.wire import Json, dumps
@@ -37,6 +41,9 @@ class Turns:
     clock: Clock
     observer: Observer
 
+    def __post_init__(self) -> None:
+        self.store = Store(self.config.server.max_request_mb * MEGABYTE)
+
     async def answer(self, request: web.BaseRequest, api: Api, visit: Visit) -> web.StreamResponse:
         data = await self.intake.read(request)
         began = perf_counter()
@@ -50,13 +57,12 @@ class Turns:
         if not known:
             known = await self.listings.profile(route.provider, route.model, request.headers)
             began = perf_counter()
-        exchange_type = (api.passthrough if api.name == known.api else None) or api.exchange
-        exchange = exchange_type(body, request.headers, int(time()))
+        profile = self.lessons.applied_to(known)
+        exchange = self._exchange(request, api, body, upstream, profile)
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
         del data, body  # a stream may stay open for minutes
         exchange.request["model"] = route.model
         hints = replace(exchange.hints, review=True) if route.review else exchange.hints
-        profile = self.lessons.applied_to(known)
         turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
         visit.report = report = turn.report()
         relay = Relay(request, upstream, self.config.server, exchange, turn)
@@ -70,6 +76,20 @@ class Turns:
             self.lessons.keep(known, report)
             if window := report.learned.get("context_window"):
                 self.listings.lower_window(route.provider, route.model, window)
+
+    def _exchange(
+        self, request: web.BaseRequest, api: Api, body: Json, upstream: Upstream, profile: Profile
+    ) -> Exchange:
+        passthrough = api.passthrough if api.name == profile.api else None
+        exchange_type, headers, now = passthrough or api.exchange, request.headers, int(time())
+        if not issubclass(exchange_type, ResponsesExchange):
+            return exchange_type(body, headers, now)
+        stores = passthrough and profile.stores_replies and not profile.emulate_tools
+        keeper = Keeper.UPSTREAM if stores else Keeper.GATEWAY
+        recalled = self.store.recall(body, (upstream.name, upstream.account(headers)), keeper)
+        exchange = exchange_type(recalled.body, headers, now)
+        exchange.go_on_from(recalled)
+        return exchange
 
     async def route(self, request: web.BaseRequest, body: Json) -> Route:
         model = body.get("model")

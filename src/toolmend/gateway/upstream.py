@@ -98,6 +98,11 @@ class Upstream:
             headers[self.provider.session_header] = short_hash(given or repr(opening), 32)
         return headers
 
+    def account(self, client: Mapping[str, str]) -> str:
+        """What tells apart the clients that bring the provider a key of their own."""
+        keys = client_keys(client) if self._forward_auth else None
+        return short_hash(keys[0], 64) if keys else ""
+
     def returned(self, transfer: Transfer, names: tuple[str, ...]) -> dict[str, str]:
         """The headers of a reply whose names begin so, without the key."""
         given = _starting_with(names, transfer.headers.items())

@@ -75,7 +75,7 @@ class ChatCodec(Codec):
         return chunks
 
     def request(self, send: Send, client: Exchange) -> Json:
-        return send.body
+        return client.with_cache_marks(send.body) if send.profile.cache_marks else send.body
 
     def chunk(self, event: Json) -> Reply | None:
         if "choices" not in event:

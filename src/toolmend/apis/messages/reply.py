@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from toolmend.apis.messages.cache_marks import marked
 from toolmend.apis.messages.request import to_chat
 from toolmend.apis.transcript import Transcript
 from toolmend.apis.translation import Translation
@@ -31,7 +32,11 @@ ERROR_TYPES = {
 class MessagesExchange(Translation):
     def __init__(self, body: Json, headers: Mapping[str, str], now: int) -> None:
         self.request, self.hints = to_chat(body, Transcript()), _HINTS
+        self.body = body
         self._start_reply()
+
+    def with_cache_marks(self, prepared: Json) -> Json:
+        return marked(prepared, self.body)
 
     def _start_reply(self) -> None:
         super()._start_reply()

@@ -8,6 +8,7 @@ from toolmend.apis.blocks import object_at, objects_at
 from toolmend.apis.passthrough import Passthrough
 from toolmend.apis.responses.outbound import items_of
 from toolmend.apis.responses.reply import ResponsesExchange
+from toolmend.apis.responses.store import Keeper, Recalled
 from toolmend.apis.transcript import Transcript
 from toolmend.turn.asking import Question
 from toolmend.wire import OVERFLOW, ApiError, Json, ToolCall
@@ -65,11 +66,17 @@ class ResponsesPassthrough(Passthrough, ResponsesExchange):
         if not self._is_upstreams():
             ending = {key: ours[key] for key in ("status", "incomplete_details", "output")}
             response |= ending
-        elif not objects_at(last, "output"):
-            response["output"] = self._output
+        else:
+            response["output"] = objects_at(last, "output") or self._output
         if len(self._heads) > 1 or (not last.get("usage") and not self.hints.review):
             response["usage"] = object_at(first, "usage") | ours["usage"]
+        if self._recalled and self._recalled.previous != self.body.get("previous_response_id"):
+            response["previous_response_id"] = self._recalled.previous
         return response
+
+    def _needs_keeping(self, recalled: Recalled, response: Json) -> bool:
+        is_kept = recalled.keeper is Keeper.UPSTREAM and response.get("store") is not False
+        return not (self.hints.review or (is_kept and self._is_upstreams()))
 
     def _is_upstreams(self) -> bool:
         return len(self._heads) == 1 and self._output == [block.end for block in self._places]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from toolmend.apis.chat.client import ChatExchange
 from toolmend.apis.responses.request import to_chat
+from toolmend.apis.responses.store import Recalled
 from toolmend.apis.responses.tools import RAW_KEY, SEARCH, Origin, flat_name
 from toolmend.apis.transcript import Transcript
 from toolmend.apis.translation import Translation
@@ -29,6 +30,8 @@ _DELTA = b'event: %b\ndata: {"type":"%b","sequence_number":%%d,"delta":%%b,%b\n\
 
 
 class ResponsesExchange(Translation):
+    _recalled: Recalled | None = None
+
     def __init__(self, body: Json, headers: Mapping[str, str], now: int) -> None:
         self._translate(body, headers, now, Transcript())
 
@@ -59,6 +62,11 @@ class ResponsesExchange(Translation):
             "tools": [],
             "store": False,
         }
+
+    def go_on_from(self, recalled: Recalled) -> None:
+        """Take what the store made of the request."""
+        self._recalled = recalled
+        self._response |= {"store": bool(recalled.keep), "previous_response_id": recalled.previous}
 
     def _event(self, kind: str, fields: Json) -> None:
         if self._streams:
@@ -152,9 +160,18 @@ class ResponsesExchange(Translation):
 
     def _conclude(self) -> Json:
         response = self._last_response()
+        if (
+            (recalled := self._recalled)
+            and recalled.keep
+            and self._needs_keeping(recalled, response)
+        ):
+            recalled.keep(response)
         status = "incomplete" if response["status"] == "incomplete" else "completed"
         self._event(f"response.{status}", {"response": response})
         return response
+
+    def _needs_keeping(self, recalled: Recalled, response: Json) -> bool:
+        return True
 
     def _last_response(self) -> Json:
         usage = self._counted()

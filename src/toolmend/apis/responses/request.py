@@ -11,7 +11,7 @@ from toolmend.prepare.roles import parts_of
 from toolmend.wire import Json, dumps
 
 _STORED = {
-    "previous_response_id": "the upstream holds that response, and toolmend cannot read it",
+    "previous_response_id": "only the upstream's own Responses API can go on from that one",
     "conversation": "toolmend keeps no conversations, so use `previous_response_id` or `input`",
     "prompt": "toolmend has no stored prompts, so send the text in `instructions`",
     "background": "toolmend cannot answer in the background",
