@@ -189,6 +189,7 @@ class Hints(msgspec.Struct, frozen=True):
     review: bool = False  # a Guardian review: its text is a verdict, never a call
     whole_numbers: bool = False  # the client refuses 100.0 where it means 100
     object_arguments: bool = False  # the API cannot carry arguments that are not a JSON object
+    chat_only: bool = False  # the driver can send it on no other API
     own_window: bool = False  # the request sets the size of the context window itself
     freeform: Mapping[str, str] = {}  # tools that take raw text, and the key that stands for it
     native: bool = False  # the upstream gets the client's own body, unless tools are emulated

@@ -167,8 +167,10 @@ def test_cached_tokens_and_the_stop_sequence(gateway, upstream):
 )
 def test_a_field_of_our_translation_that_is_refused_is_left_out(gateway, upstream, field, message):
     upstream.says(lambda body: refusal(400, message) if field in body else "ok")
-    assert send(gateway, output_config={"effort": "high"}).status_code == 200
-    assert gateway.post("chat", max_tokens=32000, reasoning_effort="high").status_code == 400
+    model = f"refuses-{len(message)}"
+    assert send(gateway, model=model, output_config={"effort": "high"}).status_code == 200
+    response = gateway.post("chat", model=model, max_tokens=32000, reasoning_effort="high")
+    assert response.status_code == (200 if field == "max_tokens" else 400)
 
 
 @pytest.mark.parametrize("model", ["anthropic/claude-x", "qwen/qwen3-max", "other"])

@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+import toolmend
 from tests.support.gateway import PATHS, Gateway, body_for
 from tests.support.replies import INTEGER, STRING, completion, schema, tool
 from tests.support.upstream import refusal
@@ -22,6 +23,7 @@ HOSTS = (
     "vllm",
     "tokenhub",
     "openrouter",
+    *("lmstudio", "mlx", "nvidia", "deepseek", "zai", "minimax", "moonshot"),
 )
 LONG_NAME = "9.mcp__" + "server_" * 10 + "_search"
 CALL = {
@@ -38,6 +40,7 @@ AWKWARD = {
         "pair": {"type": "array", "items": [STRING, INTEGER]},
         "kind": {"const": "a"},
         "word": {"type": "string", "pattern": r"\S+"},
+        "anything": True,
         "either": {"type": "string", "anyOf": [{"minLength": 1}, {"maxLength": 0}]},
     },
     "oneOf": [{"required": ["kind"]}, {"required": ["word"]}],
@@ -107,6 +110,18 @@ def replays_reasoning(body):
     return all("reasoning_content" in each for each in callers(body))
 
 
+def replays(fields):
+    return lambda body: {"role": "assistant", "content": "Hm."} | fields in body["messages"]
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def has_no_boolean(body):
+    return parameters(body)["properties"]["anything"] == {}
+
+
 def has_object_root(body):
     return parameters(body).get("type") == "object" and "oneOf" not in parameters(body)
 
@@ -144,8 +159,16 @@ ACCEPTS = {
         lacks("reasoning_content"),
         lambda body: {"type": "null"} in parameters(body)["properties"]["tags"].get("anyOf", ()),
     ],
-    "m@cerebras": [lacks("reasoning_content")],
+    "m@cerebras": [lacks("reasoning_content"), replays({"reasoning": "r"})],
+    "m@groq": [replays({"reasoning": "r"})],
+    "m@ollama": [replays({"reasoning": "r"}), lacks("$ref"), lacks("const"), has_no_boolean],
+    "minimax-m2.7@minimax": [replays({"content": "<think>\nr\n</think>\n\nHm."})],
+    "models/gemini-flash-latest@gemini": [lambda body: "thought_signature" in str(calls(body))],
+    "models/gemini-3.5-flash@gemini": [lambda body: "thought_signature" in str(calls(body))],
+    "kimi-k2.6@moonshot": [lacks("temperature")],
+    "kimi-k3@moonshot": [lacks("temperature"), replays_reasoning],
     "m@mistral": [
+        replays({"content": [{"type": "thinking", "thinking": [text("r")]}, text("Hm.")]}),
         ids("[A-Za-z0-9]{9}"),
         names_are_portable,
         no_empty_turn,
@@ -159,7 +182,7 @@ ACCEPTS = {
         has_object_root,
         lambda body: "items" in parameters(body)["properties"]["tags"],
     ],
-    "m@llamacpp": [lacks("pattern")],
+    "m@llamacpp": [lacks("pattern"), has_no_boolean],
 }
 
 
@@ -167,6 +190,7 @@ ACCEPTS = {
 def hosts(shared_upstream, tmp_path_factory):
     table = '[providers.{0}]\nbase_url = "{1}"\nmodels = []\n'
     config = "".join(table.format(name, shared_upstream.url) for name in (*HOSTS, "plain"))
+    config += table.format("ollama", shared_upstream.url) + 'api = "chat"\n'
     config += "[models.small]\nmax_output_tokens = 100\nattachments = false"
     gateway = Gateway(tmp_path_factory.mktemp("hosts"), config=config)
     yield gateway
@@ -217,6 +241,22 @@ def effort(value):
         ("glm-5.3@plain", effort("none"), ON | effort("low")),
         ("grok-4.5@plain", effort("none"), effort("low")),
         ("qwen3.6-35b@plain", effort("high"), {}),
+        *(
+            (f"{model}@{host}", effort("none"), effort("none"))
+            for model in ("qwen3.6-35b", "glm-5.1", "glm-5.2")
+            for host in ("ollama", "vllm", "llamacpp", "groq")
+        ),
+        ("m@ollama", effort("xhigh"), effort("high")),
+        ("m@ollama", effort("minimal"), effort("low")),
+        ("kimi-k3@moonshot", effort("none"), effort("low")),
+        *(
+            (f"m@{host}", {"max_completion_tokens": 9}, {"max_tokens": 9})
+            for host in ("ollama", "deepseek", "zai")
+        ),
+        ("m@mlx", {}, {"max_tokens": 32768}),
+        ("m@mlx", {"max_completion_tokens": 9}, {"max_completion_tokens": 9}),
+        ("m@nvidia", {}, {"max_tokens": 16384}),
+        ("small@nvidia", {}, {"max_tokens": 100}),
         ("m@mistral", {"max_completion_tokens": 9}, {"max_tokens": 9}),
         ("m@openai", {"max_tokens": 9}, {"max_completion_tokens": 9}),
         ("small@plain", {"max_tokens": 32000}, {"max_tokens": 100}),
@@ -237,6 +277,62 @@ def test_fields(hosts, upstream, model, asked, accepted):
 def test_a_schema_that_a_rule_cannot_read_is_sent_as_it_came(hosts, upstream, odd):
     hosts.ask("chat", False, model="m@openai", tools=[tool("t", odd)])
     assert parameters(upstream.requests[0]) == odd
+
+
+@pytest.mark.parametrize("model", ["m@ollama", "m@llamacpp", "m@lmstudio", "kimi-k3@plain"])
+def test_a_named_choice_is_that_one_tool(hosts, upstream, model):
+    choice = {"type": "function", "function": {"name": "run"}}
+    ls = completion(calls=[("run", '{"command": "ls"}')])
+    upstream.says(ls, completion(calls=[("run", "{}")]), ls)
+    hosts.ask("chat", False, model=model, tool_choice=choice)
+    hosts.ask("chat", False, model=model)
+    named, plain, second_try = upstream.requests
+    for each in (named, second_try):
+        assert [tool["function"]["name"] for tool in each["tools"]] == ["run"]
+        assert each["tool_choice"] == "required"
+    assert (len(plain["tools"]), plain.get("tool_choice")) == (3, None)
+
+
+def test_minimax_gets_reasoning_details_back_as_they_came(hosts, upstream):
+    said = {"role": "assistant", "content": "Hm.", "reasoning_details": [{"text": "r"}]}
+    messages = [{"role": "user", "content": "Go."}, said, {"role": "user", "content": "On."}]
+    hosts.ask("chat", False, model="MiniMax-M3@minimax", messages=messages)
+    assert upstream.requests[0]["messages"] == messages
+
+
+def test_ollama_gets_no_tools_that_it_must_not_call(hosts, upstream):
+    hosts.ask("chat", False, model="m@ollama", tool_choice="none")
+    assert "tools" not in upstream.requests[0]
+
+
+def test_openrouter_gets_one_session_id_for_a_conversation(start, upstream):
+    config = f'[providers.a]\npreset = "openrouter"\nbase_url = "{upstream.url}"'
+    gateway = start(config=config, env={"OPENROUTER_API_KEY": "k"})
+    for words in ("One.", "One.", "Two."):
+        gateway.ask("chat", False, text=words)
+    first, again, other = filter(None, (each["x-session-id"] for each in upstream.headers))
+    assert first == again != other
+
+
+def test_the_windows_of_new_families(start, upstream):
+    models = ["kimi-k3", "hy4-preview", "MiniMax-M4", "glm-5.4", "models/gemini-flash-latest"]
+    gateway = start(config=f'[providers.a]\nbase_url = "{upstream.url}"\nmodels = {models}')
+    listed = gateway.http.get("/v1/models", params={"client_version": "1"}).json()["models"]
+    windows = {each["slug"]: each["context_window"] for each in listed}
+    assert all(960_000 <= windows[each] <= 2**20 for each in models)
+
+
+def test_a_template_that_opens_the_reasoning_is_known_from_the_first_reply(hosts, upstream):
+    upstream.says("Let me see.</think>Hello.")
+    seen = hosts.ask("chat", True, model="Qwen/QwQ-32B@vllm")
+    assert (seen.reasoning, seen.text) == ("Let me see.", "Hello.")
+
+
+def test_what_is_only_learned_is_no_setting():
+    with pytest.raises(ValueError, match="unknown key"):
+        toolmend.mend(
+            completion("Hi"), config={"models": {"m": {"seen_opening_in_reasoning": True}}}
+        )
 
 
 def test_a_text_only_model_is_told_of_an_attachment(hosts, upstream):

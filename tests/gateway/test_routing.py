@@ -155,7 +155,8 @@ def test_a_review_falls_back_from_json_schema_and_its_verdict_is_untouched(
 
     upstream.says(answer)
     wanted = {"format": {"type": "json_schema", "name": "v", "schema": {"required": ["outcome"]}}}
-    body = body_for("responses", prompt_cache_key="guardian:x") | {"text": wanted}
+    body = body_for("responses", f"takes-{accepted}", prompt_cache_key="guardian:x")
+    body |= {"text": wanted}
     assert gateway.openai.responses.create(**body).output_text == verdict
     assert '{"required":["outcome"]}' in upstream.requests[-1]["messages"][0]["content"]
 

@@ -22,7 +22,7 @@ from toolmend.settings.profiles import profile_for
 from toolmend.settings.providers import host_of
 from toolmend.turn.lessons import Lessons
 from toolmend.turn.turn import Turn
-from toolmend.wire import ApiError, dumps, loads, printable
+from toolmend.wire import ApiError, Hints, dumps, loads, printable
 
 Client = TypeVar("Client")
 _BODY_HEADERS = ("content-length", "content-encoding", "content-type", "transfer-encoding")
@@ -64,7 +64,7 @@ class _Call:
         self._upstream: Any = None  # the first response with a status of 200, or else the last
         self._profile = profile_for(exchange.request["model"], transport.config, transport.provider)
         profile = transport.lessons.applied_to(self._profile)
-        self._turn = Turn(Offer(exchange.request), transport.config, profile)
+        self._turn = Turn(Offer(exchange.request, Hints(chat_only=True)), transport.config, profile)
         self.bridge = Bridge(exchange, self._turn, lambda _: ChatCodec())
 
     def next_request(self) -> Any:

@@ -1,70 +1,99 @@
 """What to change when an upstream refuses a request, from the words of its error.
 
-Tools are emulated for any client. The other rows apply only to a request that we translated: a
-Chat Completions client chose its own fields, and should hear that they were refused.
+- A lesson is for the requests that would be refused alike. If the error names another feature, it
+  is only for those that have that feature too.
+- Words that the request itself holds may be an echo, so what they teach does not last.
+- Cost: nothing until a request is refused, and then one pass over it for each row that matches.
 """
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
+from toolmend.offer import Offer
+from toolmend.prepare.refusal_rows import ROWS, Row
+from toolmend.prepare.remedies import Refused
+from toolmend.prepare.traits import TRAITS
 from toolmend.prepare.windows import step_down
 from toolmend.settings.profiles import Profile
-from toolmend.wire import ApiError, Hints, Json
+from toolmend.wire import OVERFLOW, ApiError, Json, dumps
 
-_NO_TOOLS = re.compile(
-    r"(?:n't|not) support (?:the use of )?[`'\"]?(?:tools\b|tool[ _-](?:use|call)|function.call)"
-    r"|\b(?:tools|tool[ _-](?:use|call\w*)|function.call\w*)[`'\"]? (?:is|are) (?:not |un)supported"
-    r"|tool use has not been enabled|no endpoints found that support tool use"
-    r"|requires --enable-auto-tool-choice|param requires --jinja"
-    r"|(?:unsupported|unrecognized|unknown) [\w ]{1,30}:? [`'\"]?tools[`'\"]?(?:[ ,]|\.? *$)"
-)
-_OTHER_FEATURES = ("response_format", "json", "stream", "thinking", "reasoning")
-_WINDOW = re.compile(r"maximum context length (?:is|of) (\d{1,9})")
-_NO_SCHEMA = re.compile(r"json_schema|json_object|response.format|structured.output")
-_LIMIT_TOO_HIGH = re.compile(
-    r"max_(?:completion_)?tokens[`'\"]? (?:is too large|should be|must be|value, the valid range)"
-)
-_OPTIONAL_FIELDS = {
-    "reasoning_effort": ("reasoning_effort", "reasoning effort", "does not support thinking"),
-    "stream_options": ("stream_options",),
-    "parallel_tool_calls": ("parallel_tool_calls",),
+_REFUSALS = (400, 404, 422, 500, 501)
+_MAX_SAID = 2048
+_TRAIT_WORDS = {
+    "json": "response.format|json|structured",
+    "stream": r"\bstream(?:ing)?\b",
+    "thinking": "thinking|reasoning",
+    "attachment": "image|vision",
+    "tools": r"\btools?\b|function",
+    "earlier_calls": "tool.call",
 }
+_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
+# A name or value that could pass for part of a complaint, if a server quotes it.
+_LOADED = re.compile(
+    r"\S\s\S|^tools?$|tool.(?:use|call)|function.call|un(?:supp|known|rec)|invalid"
+)
 
 
 class Lesson(NamedTuple):
-    changes: Json  # to the profile's fields
+    changes: Json  # they add to the profile's fields
     detail: str
     lasting: bool = True  # it holds for later requests too
 
 
-def learn(error: ApiError, body: Json, profile: Profile, hints: Hints) -> Lesson | None:
-    if error.status not in (400, 404, 422, 500, 501):
+def learn(error: ApiError, body: Json, profile: Profile, offer: Offer) -> Iterator[Lesson]:
+    """What might help, the mildest first. The caller skips one that changes nothing."""
+    if smaller := step_down(error, body, profile, offer.hints):
+        yield Lesson(*smaller)
+    said = f"{error.message[:_MAX_SAID]} {(error.param or '')[:_MAX_SAID]}".lower()
+    refused = Refused(" ".join(said.split()), body, profile, offer)
+    # One host answers 401 for a model that it serves on another API, which is the first row.
+    rows = ROWS if error.status in _REFUSALS else ROWS[:1] if error.status == 401 else ()
+    for row in rows:
+        lesson = _lesson(row, refused)
+        if lesson and (error.code != OVERFLOW or "refused_limits" in lesson.changes):
+            yield lesson
+
+
+def _lesson(row: Row, refused: Refused) -> Lesson | None:
+    found = re.search(row.words, refused.said)
+    if not found or (row.unless and re.search(row.unless, refused.said)):
         return None
-    if smaller := step_down(error, body, profile, hints):
-        return Lesson(*smaller)
-    said = f"{error.message} {error.param or ''}".lower().strip()
-    if body.get("tools") and _NO_TOOLS.search(said) and "parallel" not in said:
-        detail = "the upstream does not support tools for this model, so they are emulated"
-        lasting = not any(word in said for word in _OTHER_FEATURES)
-        return Lesson({"emulate_tools": True}, detail, lasting)
-    if not (hints.translated or hints.review):
+    if not (changes := row.remedy(refused) if callable(row.remedy) else row.remedy):
         return None
-    if "response_format" in body and _NO_SCHEMA.search(said):
-        weaker = {"json_schema": "json_object", "json_object": "prompt"}.get(
-            profile.structured_output
-        )
-        if weaker:
-            detail = f"the upstream refuses {profile.structured_output}, so it gets {weaker}"
-            return Lesson({"structured_output": weaker}, detail, lasting=False)
-    refused = [name for name, words in _OPTIONAL_FIELDS.items() if any(w in said for w in words)]
-    # If the room kept for the answer is most of the window, compacting would not help.
-    window, limit = _WINDOW.search(said), body.get("max_tokens") or 0
-    if _LIMIT_TOO_HIGH.search(said) or (
-        window and str(limit) in said and limit > int(window[1]) / 2
-    ):
-        refused += ["max_tokens", "max_completion_tokens"]
-    if dropped := [name for name in refused if name in body]:
-        detail = f"the upstream refuses {dropped[0]}, so it is left out"
-        changed = {"drop_fields": [*profile.drop_fields, *dropped]}
-        return Lesson(changed, detail, lasting=dropped == ["stream_options"])
-    return None
+    offer = refused.offer
+    said = refused.said.replace(offer.model.lower(), "") if len(offer.model) > 4 else refused.said
+    named = [trait for trait in row.beside if re.search(_TRAIT_WORDS[trait], said)]
+    present = [trait for trait in named if TRAITS[trait](offer)]
+    if scope := " ".join([*row.scope, *present]):
+        changes = {"scoped": {scope: changes}}
+    is_understood = bool(present or not named)
+    lasting = row.lasting and is_understood and not _may_be_echo(row, found[0], refused)
+    return Lesson(changes, f"the upstream {row.detail}", lasting)
+
+
+def _may_be_echo(row: Row, words: str, refused: Refused) -> bool:
+    request = cast(Json, refused.offer.request)
+    written = re.sub(rb"\\[nrt]", b"", dumps(request))
+    if _letters(words.encode(errors="replace")) in _letters(written):
+        return True
+    said = refused.said
+    for text in _strings([value for key, value in request.items() if key != "messages"]):
+        if len(text) <= len(said) and _LOADED.search(text := " ".join(text.lower().split())):
+            said = said.replace(text, "")
+    return not re.search(row.words, said)
+
+
+def _letters(text: bytes) -> bytes:
+    return text.lower().translate(None, _NOT_LETTERS)
+
+
+def _strings(pending: list[object]) -> Iterator[str]:
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, list):
+            pending += value

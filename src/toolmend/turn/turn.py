@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from toolmend.offer import Offer
 from toolmend.prepare import prepare
-from toolmend.prepare.refusals import learn
+from toolmend.prepare.traits import fitted
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
 from toolmend.settings.config import Config
@@ -26,6 +26,7 @@ from toolmend.settings.profiles import Profile, profile_for
 from toolmend.turn.asking import Question, question_after, quoted_reply, replaces
 from toolmend.turn.delivery import Delivery
 from toolmend.turn.forms import as_chunk
+from toolmend.turn.lessons import Refusals
 from toolmend.turn.loops import loop_note
 from toolmend.turn.reasons import LEFT_OUT, PARSER, Doubt, doubt_about
 from toolmend.turn.report import Report
@@ -57,11 +58,11 @@ class Turn:
         self._state = State.READY
         self._report = Report(offer)
         self._question = _AS_THE_CLIENT_ASKED
-        self._body: Json = {}  # the last request, without `extra`
+        self._sent: Send | None = None
+        self._refusals: Refusals | None = None
         self._emit: Emit | None = None
         self._text_ended = False
         self._streaming: Choice | None = None  # the choice that the client is being sent
-        self._as_given = False  # the last request was the client's own body
         self._standing_doubt: Doubt | None = None
 
     def report(self) -> Report:
@@ -168,21 +169,24 @@ class Turn:
         if may_add and question is _AS_THE_CLIENT_ASKED and (note := loop_note(offer.messages)):
             question = self._question = Question([note])
             self._report.notes.append(Repair("loop", "told the model that it repeats itself"))
-        request = offer.request
+        sent = self._sent = self._prepared(self._profile)
+        self._begin(token_limit_of(sent.body) or token_limit_of(offer.request))
+        return sent
+
+    def _prepared(self, base: Profile) -> Send:
+        offer, question = self._offer, self._question
+        request, profile = offer.request, fitted(base, offer)
         if question.added:
             request = {**request, "messages": [*offer.messages, *question.added]}
         if question.bypass:
             profile = replace(profile, emulate_tools=True, emulation_tag="tool_use")
-        elif question.forced and not profile.emulate_tools:
+        elif question.forced and not fitted(base, offer, forced=True).emulate_tools:
             choice = {"type": "function", "function": {"name": question.forced}}
             request = {**request, "tool_choice": choice}
-        self._as_given = offer.hints.native and not profile.emulate_tools
-        body = self._body = (
-            cast(Json, request) if self._as_given else prepare(request, offer, profile)
-        )
-        body = body | self._extra if self._extra else body
-        self._begin(token_limit_of(body) or token_limit_of(offer.request))
-        return Send(body, question, profile, self._extra or {})
+        is_as_given = offer.hints.native and not profile.emulate_tools
+        body = cast(Json, request) if is_as_given else prepare(request, offer, profile)
+        extra = self._extra or {}
+        return Send(body | extra if extra else body, question, profile, extra)
 
     def _begin(self, token_limit: int | None) -> None:
         self._try = Try(self._tools, self._profile, token_limit)
@@ -190,20 +194,15 @@ class Turn:
 
     def _learns_from(self, error: ApiError) -> bool:
         """Whether the request was refused for something that can be changed."""
-        if not self._body or error.code == PARSER_FAILED:
+        if not self._sent or error.code == PARSER_FAILED:
             return False
-        if self._question.forced and 400 <= error.status < 429:
-            self._question = replace(self._question, forced=None)
-            return True
-        ours = {key: value for key, value in self._body.items() if key not in (self._extra or ())}
-        lesson = learn(error, ours, self._profile, self._offer.hints)
-        if lesson and self._as_given and "emulate_tools" not in lesson.changes:
-            return False
-        if lesson:
-            self._profile = replace(self._profile, **lesson.changes)
-            self._report.learned |= lesson.changes if lesson.lasting else {}
-            self._report.notes.append(Repair("request", lesson.detail))
-        return bool(lesson)
+        refusals = self._refusals = self._refusals or Refusals(self._report)
+        if taught := refusals.remedied(error, self._sent, self._profile, self._prepared):
+            self._profile = taught
+        elif self._question.forced and 400 <= error.status < 429:
+            forced, self._question = self._sent.body, replace(self._question, forced=None)
+            return self._prepared(self._profile).body != forced
+        return bool(taught)
 
     def _weigh(self, latest: Try) -> Doubt | None:
         """Let the latest try stand if it may. Returns why the model should be asked once more."""
