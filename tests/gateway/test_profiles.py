@@ -331,7 +331,7 @@ def test_a_template_that_opens_the_reasoning_is_known_from_the_first_reply(hosts
 def test_what_is_only_learned_is_no_setting():
     with pytest.raises(ValueError, match="unknown key"):
         toolmend.mend(
-            completion("Hi"), config={"models": {"m": {"seen_opening_in_reasoning": True}}}
+            completion("Hi"), {}, config={"models": {"m": {"seen_opening_in_reasoning": True}}}
         )
 
 

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.gateway.test_refusals import IMAGE, PDF, after, effort, having, showing
+from tests.gateway.test_refusals import IMAGE, PDF, effort, having, showing
 from tests.support.gateway import PATHS, body_for
 from tests.support.replies import STRING
 
@@ -43,11 +43,13 @@ def test_ollama_on_its_chat_completions(start, ollama):
 
 def test_ollama_shows_the_model_what_a_reference_and_a_constant_say(start, upstream, ollama):
     gateway = start(config=f'[providers.ollama]\nbase_url = "{upstream.url}"\napi = "chat"')
-    body = small("smol-tools", having({"$ref": "#/$defs/A"}) | after())
+    body = small("smol-tools", having({"$ref": "#/$defs/A"}))
     body["tools"][-1]["function"]["parameters"]["$defs"] = {"A": {"const": "marmalade"}}
     gateway.http.post(PATHS["chat"], json=body)
     prompts = [
-        straight(ollama, each | {"_debug_render_only": True}).text
+        straight(ollama, each | {"_debug_render_only": True}).json()["_debug_info"][
+            "rendered_template"
+        ]
         for each in (body, upstream.requests[-1])
     ]
-    assert ["marmalade" in each for each in prompts] == [False, True]
+    assert ["<enum>" in each for each in prompts] == [False, True]

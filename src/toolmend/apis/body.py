@@ -21,7 +21,6 @@ from toolmend.wire import ApiError, Json, loads
 Join = Callable[[Json, str, list[str]], bool]
 
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:")
-_COMMENTS = re.compile(rb"(?:[ \t\r\n\xef\xbb\xbf]++|:[^\r\n]*+[\r\n])*+")
 _STRING = re.compile(
     rb'"(content|reasoning_content|reasoning|arguments|text|thinking|partial_json)": ?'
     rb'"((?:[^"\\]|\\.)++)"'
@@ -112,7 +111,7 @@ class BodyReader:
         if self._whole:
             return []
         start = b"".join(self._buffer)
-        if start[:1] not in (b"{", b"d") and (comments := _COMMENTS.match(start)):
+        if start[:1] not in (b"{", b"d") and (comments := errors.PADDING.match(start)):
             start = start[comments.end() :]
         self.streamed = start.startswith(_EVENT_STARTS)
         # Of a comment that has not ended, only the mark is kept.

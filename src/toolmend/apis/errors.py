@@ -5,6 +5,8 @@ import re
 
 from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, Json, loads
 
+# What a server sends to keep the connection open before its body begins.
+PADDING = re.compile(rb"(?:[ \t\r\n\xef\xbb\xbf]++|(?::[^\r\n]*+|ping|keep-alive)[\r\n])*+")
 _MAX_MESSAGE = 4096
 _OVERFLOW_WORDINGS = (
     "context_length_exceeded",
@@ -63,7 +65,7 @@ _TAG = re.compile(r"<[^<>]{0,200}>")
 
 def from_body(status: int, body: bytes, retry_after: str | None = None) -> ApiError:
     try:
-        return from_json(loads(body), status, retry_after)
+        return from_json(loads(PADDING.sub(b"", body, count=1)), status, retry_after)
     except ValueError:
         message = excerpt(body) or f"the upstream answered {status} with no message"
         return from_json(message, status, retry_after)
