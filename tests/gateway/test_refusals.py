@@ -8,6 +8,7 @@ import openai
 import pytest
 
 import toolmend
+from tests.support.blocks import reply_of, served
 from tests.support.gateway import PATHS, body_for
 from tests.support.replies import STRING, TOOLS, completion, schema, tool
 from tests.support.upstream import refusal
@@ -335,6 +336,27 @@ def test_what_only_a_translation_may_lose_is_kept_for_chat_clients(gateway, upst
         assert gateway.post("responses", model=model, reasoning={"effort": "high"}).is_success
     assert len(upstream.requests) == 3
     assert send(gateway, model, effort("high")).status_code == 400
+
+
+@pytest.mark.parametrize("home", ["messages", "responses"])
+def test_a_model_that_is_served_only_on_another_api(gateway, upstream, api, stream, home):
+    def only_there(body):
+        if upstream.raw_requests[-1][0] != PATHS[home]:
+            return refusal(401, f"Model {body['model']} is not supported for format oa-compat")
+        return served(reply_of(home, LS_AS_TEXT))(body)
+
+    upstream.says(only_there)
+    model = next(NAMES)
+    for _ in range(2):
+        assert gateway.ask(api, stream, model=model).calls == [("run", {"command": "ls"})]
+    tried = ["chat", "messages", *["responses"] * (home == "responses"), home]
+    assert [path for path, _ in upstream.raw_requests] == [PATHS[each] for each in tried]
+
+
+def test_each_api_is_tried_only_once(gateway, upstream):
+    upstream.says(refusal(401, "Model x is not supported for format oa-compat"))
+    assert send(gateway, next(NAMES), {}).status_code == 401
+    assert len(upstream.requests) == 3
 
 
 def test_wrap_does_not_send_again_for_an_api_that_it_cannot_speak(upstream):

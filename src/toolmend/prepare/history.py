@@ -86,21 +86,22 @@ def _rebuilt(messages: list[Message]) -> list[Message]:
 
 
 def _with_sound_calls(message: Message, used: set[str], waiting: dict[str, list[str]]) -> Message:
-    calls, message = message["tool_calls"], message.copy()
-    if not calls:
+    if not (calls := message["tool_calls"]):
+        message = message.copy()
         del message["tool_calls"]
         return message
     if message["role"] != "assistant":
         raise ApiError(
             400, "messages: only an assistant's message can have tool_calls", param="messages"
         )
-    sound = message["tool_calls"] = [_call(call, used) for call in calls]
+    sound = [_call(call, used) for call in calls]
     turn: dict[str, list[str]] = {}
     for call, sound_call in zip(reversed(calls), reversed(sound), strict=True):
         turn.setdefault(call.get("id") or "", []).append(sound_call["id"])
     waiting |= turn
-    message.setdefault("content", None)
-    return message
+    if sound == calls and "content" in message:
+        return message
+    return {"content": None, **message, "tool_calls": sound}
 
 
 def _call(call: ToolCall, used: set[str]) -> ToolCall:
