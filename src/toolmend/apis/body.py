@@ -74,7 +74,8 @@ class BodyReader:
         position = unjoinable = 0
         while position < len(blocks) and not (self.done or self.error):
             block, position = blocks[position], position + 1
-            if self._data or block[:7] != b"data: {" or not (event := _object(block[6:])):
+            event = _object(block[6:]) if block[:7] == b"data: {" else _named(block)
+            if self._data or not event:
                 self._read_lines([*block.split(b"\n"), b""], events)
                 continue
             events.append(event)
@@ -167,6 +168,12 @@ def _object(data: bytes) -> Json | None:
     except ValueError:
         return None
     return value if type(value) is dict else None
+
+
+def _named(block: bytes) -> Json | None:
+    """An event of two lines, whose first is its name."""
+    name, _, data = block.partition(b"\ndata: ")
+    return _object(data) if name[:6] == b"event:" and 10 not in name else None
 
 
 def _run(first: bytes, blocks: list[bytes], position: int) -> tuple[str, list[bytes]]:

@@ -69,7 +69,7 @@ class Bridge:
             key, piece = steady.frame.key, steady.frame.string_in(data)
             if piece and self._turn.continues(key, piece):
                 steady.holder[key] = piece
-                return b"" if key == "arguments" else self._exchange.events([steady.chunk])
+                return b"" if key == "arguments" else self._exchange.more(steady.chunk, key, piece)
         if chunks := self._codec.feed(data):
             self._turn.receive(chunks)
         out, body = self._drain(), self._codec.body

@@ -1,6 +1,6 @@
 """Provider fields that must come back with a turn, such as Gemini's thought signatures.
 
-The gateway stores nothing, so they travel in the opaque field that each API has for reasoning.
+They travel with the client's history, in the opaque field that each API has for reasoning.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -52,12 +52,12 @@ def _merged(details: list[Json]) -> list[Json]:
     texts: list[list[str]] = []
     for each in details:
         same = blocks and all(blocks[-1].get(key) == each.get(key) for key in ("type", "index"))
-        is_signed = same and blocks[-1].get("signature") not in (None, "", each.get("signature"))
-        if (
-            not same
-            or "data" in each
-            or (is_signed and (each.get("text") or each.get("signature")))
-        ):
+        # A signature ends its block. Two tries of a turn may give their blocks the same index.
+        signature = blocks[-1].get("signature") if same else None
+        is_next = signature and (
+            each.get("text") or each.get("signature") not in (None, "", signature)
+        )
+        if not same or is_next or "data" in each:
             blocks.append({})
             texts.append([])
         blocks[-1] |= {key: value for key, value in each.items() if value is not None}

@@ -36,6 +36,10 @@ class Exchange(ABC):
         finish reason and the usage.
         """
 
+    def more(self, chunk: Reply, field: str, piece: str) -> bytes:
+        """The events for a chunk that is known to add only this piece to this field."""
+        return self.events([chunk])
+
     def with_cache_marks(self, prepared: Json) -> Json:
         """A request for a Chat upstream, with the marks that the translation left out."""
         return prepared

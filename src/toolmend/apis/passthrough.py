@@ -84,6 +84,9 @@ class Passthrough(Translation):
         return b"" if self._owed and not self._differs else super().end_text()
 
     def _take(self, delta: Message) -> None:
+        if len(delta) == 1 and self._is_flowing and isinstance(text := delta.get("content"), str):
+            self._written.append(text)
+            return self._say("text", text)
         reasoning = delta.get("reasoning_content") or ""
         notices: list[Notice] = delta.get("native") or []
         for notice in notices:
@@ -94,7 +97,12 @@ class Passthrough(Translation):
         self._calls += delta.get("tool_calls") or ()
         if (text := delta.get("content")) and isinstance(text, str):
             self._unwritten.append(text)
-        self._advance(final=False)
+        return self._advance(final=False)
+
+    @property
+    def _is_flowing(self) -> bool:
+        """Whether the open block is the upstream's, and has not ended there."""
+        return bool(self._written) and self._open == "text" and self._waiting[0].end is None
 
     @staticmethod
     def _moved_reasoning(reasoning: str, own: str, notices: list[Notice]) -> str:

@@ -54,7 +54,8 @@ class Translation(Exchange):
     def _open_block(self, kind: str) -> None: ...
 
     @abstractmethod
-    def _add(self, text: str) -> None: ...
+    def _delta(self, text: str) -> bytes:
+        """The event that adds to the open block."""
 
     @abstractmethod
     def _close_block(self, kind: str, text: str) -> None: ...
@@ -90,6 +91,12 @@ class Translation(Exchange):
             self._ensure_begun()
         return self._flush()
 
+    def more(self, chunk: Reply, field: str, piece: str) -> bytes:
+        if self._open != ("text" if field == "content" else "reasoning"):
+            return self.events([chunk])
+        self._parts.append(piece)
+        return self._delta(piece)
+
     def end_text(self) -> bytes:
         self._close()
         return self._flush()
@@ -124,7 +131,7 @@ class Translation(Exchange):
             self._open_block(kind)
         self._parts.append(text)
         if self._streams:
-            self._add(text)
+            self._out.append(self._delta(text))
 
     def _close(self) -> None:
         if self._open:

@@ -46,7 +46,8 @@ def from_chat(body: Json, effort: object, profile: Profile) -> Json:
             turns.append({"role": role, "content": blocks})
     request: Json = {"model": body["model"], "messages": turns, "max_tokens": _limit(body, profile)}
     request |= _tools(body)
-    if isinstance(effort, str) and "reasoning_effort" not in profile.drop_fields:
+    is_refused = effort in profile.refused_values.get("reasoning_effort", ())
+    if isinstance(effort, str) and not (is_refused or "reasoning_effort" in profile.drop_fields):
         request |= _thinking(effort, request, body, is_claude=is_claude)
     wanted = object_at(body, "response_format")
     if schema := object_at(wanted, "json_schema").get("schema"):
@@ -74,8 +75,8 @@ def is_thinking(request: Json) -> bool:
 
 def _limit(body: Json, profile: Profile) -> int:
     """The API has no default, and the limit must leave the prompt its room."""
-    if "max_tokens" in profile.drop_fields:
-        return _SMALL_LIMIT
+    if "max_tokens" in profile.drop_fields or profile.refused_limits:
+        return token_limit_of(body) or _SMALL_LIMIT
     share = profile.context_window // 4 if profile.context_window else _DEFAULT_LIMIT
     return token_limit_of(body) or min(profile.max_output_tokens or share, share, _DEFAULT_LIMIT)
 

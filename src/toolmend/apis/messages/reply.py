@@ -71,8 +71,8 @@ class MessagesExchange(Translation):
         field = b"text" if kind == "text" else b"thinking"
         self._template = _DELTA % (self._index, field, field)
 
-    def _add(self, text: str) -> None:
-        self._out.append(self._template % dumps(text))
+    def _delta(self, text: str) -> bytes:
+        return self._template % dumps(text)
 
     def _close_block(self, kind: str, text: str) -> None:
         self._complete(self._index, self._block(kind, text))

@@ -40,9 +40,22 @@ class MessagesCodec(BlockCodec):
         return from_chat(send.body, asked.get("reasoning_effort"), send.profile)
 
     def error_in(self, event: Json) -> ApiError | None:
+        if "error" not in event and event.get("type") != "error":
+            return None
         if status := _STATUSES.get(text_at(object_at(event, "error"), "type")):
             return errors.from_json(event, status)
         return super().error_in(event)
+
+    @staticmethod
+    def _place_of_text(event: Json) -> object:
+        delta = event.get("delta")
+        is_text = type(delta) is dict and delta.get("type") == "text_delta"
+        return event.get("index") if is_text else None
+
+    @staticmethod
+    def _joined(run: list[Json]) -> Json:
+        text = "".join([text_at(each["delta"], "text") for each in run])
+        return run[0] | {"delta": {"type": "text_delta", "text": text}}
 
     def _read(self, event: Json) -> None:
         index = count_at(event, "index")

@@ -104,9 +104,9 @@ class ResponsesExchange(Translation):
         name, place = f"{text_event}.delta".encode(), dumps(self._text_place)[1:]
         self._template = _DELTA % (name, name, place.replace(b"%", b"%%"))
 
-    def _add(self, text: str) -> None:
-        self._out.append(self._template % (self._sequence, dumps(text)))
+    def _delta(self, text: str) -> bytes:
         self._sequence += 1
+        return self._template % (self._sequence - 1, dumps(text))
 
     def _close_block(self, kind: str, text: str) -> None:
         _, holder, part_event, text_event = _BLOCKS[kind]

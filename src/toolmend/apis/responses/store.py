@@ -82,11 +82,7 @@ class Store:
             raise ApiError(400, message, code=code, param=param)
         given = _items(body)
         for item in given:
-            node = None
-            if _is_reference(item):
-                if not (node := self._find(owner, "item", item["id"])) and keeper is Keeper.GATEWAY:
-                    message = f"Item with id '{str(item['id'])[:_MAX_ID]}' not found."
-                    raise ApiError(404, message, param="input")
+            node = self._referent(item, owner, keeper) if _is_reference(item) else None
             entries.append(node or item)
         if sum(len(each.data) for each in entries if isinstance(each, _Node)) > self._max_request:
             raise ApiError(413, "The stored items that this names are over server.max_request_mb.")
@@ -94,6 +90,13 @@ class Store:
             items = (_replayed(e, keeper) if isinstance(e, _Node) else [e] for e in entries)
             body["input"] = [item for each in items for item in each]
         return body
+
+    def _referent(self, reference: Json, owner: Owner, keeper: Keeper) -> _Node | None:
+        node = self._find(owner, "item", reference["id"])
+        if not node and keeper is Keeper.GATEWAY:
+            message = f"Item with id '{str(reference['id'])[:_MAX_ID]}' not found."
+            raise ApiError(404, message, param="input")
+        return node
 
     def _find(self, owner: Owner, kind: str, name: object) -> _Node | None:
         node = self._named.get((owner, kind, name)) if isinstance(name, str) else None

@@ -49,6 +49,15 @@ class ResponsesCodec(BlockCodec):
         code = text_at(object_at(event, "error") or event, "code")
         return errors.from_json(event, _STATUSES.get(code))
 
+    @staticmethod
+    def _place_of_text(event: Json) -> object:
+        is_text = event.get("type") == "response.output_text.delta"
+        return (event.get("item_id"), event.get("output_index")) if is_text else None
+
+    @staticmethod
+    def _joined(run: list[Json]) -> Json:
+        return run[0] | {"delta": "".join([text_at(each, "delta") for each in run])}
+
     def _read(self, event: Json) -> None:
         kind = text_at(event, "type")
         if item_type := _DELTAS.get(kind):
