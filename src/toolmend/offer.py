@@ -38,6 +38,7 @@ class Offer:
             self.unloaded += [n for n in _deferred(self.messages) if n not in self.declared]
             self.declared |= {name: {"name": name} for name in self.unloaded}
         self.misquoted: list[str] = []  # old text that was found to differ from the file shown
+        self.discussed: set[str] = set()  # markup that may rework some of the user's
         mode, chosen = _read_choice(request.get("tool_choice"))
         self.tools = self.declared
         if chosen is not None:

@@ -7,16 +7,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.gateway import until
-from tests.support.replies import HERMES, TOOLS, chunks, completion, request
-from tests.support.upstream import refusal, sse
+from tests.support.inspector import download, finished
+from tests.support.replies import HERMES, TOOLS, chunk, chunks, completion, request
+from tests.support.upstream import Raw, refusal, sse
 
 RECORDS_V1 = Path(__file__).with_name("records-v1.jsonl")
 
 
 def test_demo(toolmend):
     done = toolmend("demo")
-    afters = re.findall(r"  after\n(.*?)  steps", done.stdout, re.DOTALL)
-    assert [each.count("    call  ") for each in afters] == [1, 2, 1, 0, 0]
+    afters = re.findall(r"  the client got\n(.*?)  steps", done.stdout, re.DOTALL)
+    assert [each.count("    call  ") for each in afters] == [1, 2, 1, 1, 0, 0]
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -47,6 +48,78 @@ def test_explain_opens_records_of_version_1(toolmend):
         "asked the model again",
     ):
         assert step in done.stdout
+
+
+def test_explain_opens_records_of_version_2(toolmend):
+    done = toolmend("explain", RECORDS_V1.with_name("records-v2.jsonl"))
+    assert done.returncode == 0
+    for shown in (
+        "think Which tool?",
+        "asked again, it wrote",
+        "fail  500: out of memory",
+        "replaced an id that was already used",
+        "so they are emulated",
+    ):
+        assert shown in done.stdout
+    assert done.stdout.count("the client got") == 4
+
+
+def test_explain_gives_the_pages_steps_for_what_a_reply_alone_does_not_show(
+    toolmend, start, upstream, tmp_path
+):
+    gateway = start("--upstream", upstream.url)
+    broken, ls = (completion(calls=[("run", text)]) for text in ("ls", '{"command": "ls"}'))
+    called = ls["choices"][0]["message"]
+    circle = [called, {"role": "tool", "tool_call_id": "call_0", "content": "a"}] * 3
+    garbled = json.dumps(ls).encode().replace(b'\\"ls', b'\\"l\xffs')
+    twice = [chunk({"content": HERMES}, "length"), chunk({}, "stop")]
+    scenes = {
+        "are emulated": ([refusal(400, "m does not support tools"), HERMES], {"model": "old"}),
+        "repeats itself": ([ls], {"messages": [*request()["messages"], *circle]}),
+        "kept repeating": ([HERMES * 30], {"stream": True}),
+        "stopped a reply": (
+            [completion(calls=[("run", '{"command": "ls"}')] * 30)],
+            {"stream": True},
+        ),
+        "status 400": ([broken, refusal(400, "no")], {}),
+        "error quotes": ([refusal(400, "tool_use_failed", failed_generation=HERMES)], {}),
+        "may be a form": ([f"Sure.\n{HERMES}"], {"text": HERMES.replace("ls", "pwd")}),
+        "token limit": ([Raw([sse(twice)])], {"stream": True}),
+        "not UTF-8": ([Raw([garbled])], {}),
+        "nothing needed": ([""], {"stop": ["x"]}),
+    }
+    for replies, fields in scenes.values():
+        upstream.says(*replies)
+        gateway.post("chat", **fields)
+    rows = finished(gateway, len(scenes))
+    (tmp_path / "r").write_text("".join(download(gateway, row) for row in rows))
+    shown = re.split("^Reply ", toolmend("explain", "r").stdout, flags=re.MULTILINE)[1:]
+    for words, text in zip(scenes, shown, strict=True):
+        assert words in text
+        assert "replayed by this release" not in text
+
+
+def test_explain_says_where_a_replay_differs_from_the_record(toolmend, tmp_path):
+    record = {
+        "version": 2,
+        "model": "m",
+        "tools": TOOLS,
+        "reply": {"choices": [{"content": HERMES}]},
+    }
+    (tmp_path / "r").write_text(json.dumps(record))
+    then, now = toolmend("explain", "r").stdout.split("replayed by this release", 1)
+    assert "nothing needed repair" in then
+    assert "recovered a call" in now
+
+
+def test_explain_says_whether_the_gateway_would_ask_again(toolmend, tmp_path):
+    replies = [completion(calls=[("run", "{}")]), completion("Done.")]
+    (tmp_path / "f").write_text(json.dumps([{"tools": TOOLS, "completion": r} for r in replies]))
+    assert re.findall("The gateway would.*", toolmend("explain", "f").stdout) == [
+        "The gateway would ask again, since the call to run cannot run: "
+        "`command` is required, but missing.",
+        "The gateway would not ask again.",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.support.gateway import PATHS, body_for, events_of
+from tests.support.inspector import everything
 from tests.support.replies import HERMES, chunk, chunks, completion, request
 from tests.support.upstream import Raw, Upstream, refusal, sse
 
@@ -156,10 +157,7 @@ def test_the_clients_key_stays_and_the_providers_never_comes_back(start, upstrea
     response = gateway.post(api, {"Authorization": "Bearer sk-mine", "x-api-key": "sk-mine"})
     assert upstream.headers[0]["Authorization"] == "Bearer sk-provider"
     assert "sk-mine" not in str(upstream.headers[0])
-    assert (
-        "sk-provider"
-        not in response.text + gateway.log + gateway.http.get("/inspector/requests/1").text
-    )
+    assert "sk-provider" not in response.text + everything(gateway)
 
 
 def test_forward_auth(start, upstream, gateway):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import click
 
-from toolmend.cli.display import heading, show_reply, show_steps
+from toolmend.cli.display import heading, show_delivered, show_steps, show_tries
 from toolmend.cli.options import run_async
-from toolmend.wire import Json, Repair
+from toolmend.wire import Json
 
 
 class _Scene(NamedTuple):
@@ -15,6 +15,7 @@ class _Scene(NamedTuple):
     content: str | None = None
     call: tuple[str, str] | None = None
     finish_reason: str = "stop"
+    asked_again: tuple[str, str] | None = None  # the call that it then makes
 
 
 _TOOLS = {"run_shell": ["command"], "edit_file": ["path", "old_str", "new_str"]}
@@ -35,6 +36,12 @@ _SCENES = (
         "Another tool's spelling",
         "glm-5",
         call=("Edit", '{"file": "app.ini", "old_string": "port=80", "new_string": "port=81",}'),
+    ),
+    _Scene(
+        "A step that is announced, and not taken",
+        "gpt-oss",
+        "Now I will run the tests.",
+        asked_again=("run_shell", '{"command": "pytest"}'),
     ),
     _Scene(
         "A quoted example must not run", "qwen3", f"A call looks like `{_DELETE}` in the raw text."
@@ -82,25 +89,34 @@ def _request(scene: _Scene) -> Json:
 
 async def _demo() -> None:
     import aiohttp
+    import msgspec
     from aiohttp import test_utils, web
 
     from toolmend.gateway.server import Options, serving
-    from toolmend.observe.record import shown
+    from toolmend.observe.record import Record
     from toolmend.settings.loading import load_config
 
     async def model(request: web.BaseRequest) -> web.Response:
         if request.method == "GET":
             return web.json_response({"data": []})
-        title = (await request.json())["messages"][0]["content"]
-        return web.json_response(_completion(next(s for s in _SCENES if s.title == title)))
+        first, *later = (await request.json())["messages"]
+        scene = next(each for each in _SCENES if each.title == first["content"])
+        if later:
+            scene = scene._replace(content=None, call=scene.asked_again)
+        return web.json_response(_completion(scene))
 
     async with test_utils.RawTestServer(model) as upstream, aiohttp.ClientSession() as http:
         config = load_config({"providers": {"demo": {"base_url": str(upstream.make_url("/v1"))}}})
         async with serving(config, Options()) as gateway:
             for number, scene in enumerate(_SCENES, 1):
                 reply = await http.post(f"{gateway.url}/v1/chat/completions", json=_request(scene))
+                await reply.read()
+                listed = f"{gateway.url}/inspector/requests"
+                row = (await (await http.get(listed)).json())["requests"][-1]
+                saved = await (await http.get(f"{listed}/{row['id']}/record")).read()
+                record = msgspec.json.decode(saved, type=Record)
                 heading(f"{number}. {scene.title} ({scene.model})")
-                show_reply("before", shown(_completion(scene)), "yellow")
-                show_reply("after", shown(await reply.json()), "green")
-                seen = await (await http.get(f"{gateway.url}/inspector/requests/{number}")).json()
-                show_steps([Repair(**each) for each in seen["repairs"]])
+                show_tries(record)
+                show_delivered("the client got", record)
+                show_steps(record.repairs)
+                click.echo()

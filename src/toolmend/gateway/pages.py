@@ -43,7 +43,7 @@ class Pages:
                 return page
             if path.startswith("/inspector/"):
                 self._access.check_own_page(request.headers)
-                return inspector.data(request, self._observer.ring)
+                return inspector.data(request, self._observer.board)
             if path == "/metrics":
                 self._access.check_own_page(request.headers)
                 self._observer.metrics.in_flight = in_flight

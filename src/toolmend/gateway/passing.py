@@ -12,6 +12,7 @@ from aiohttp import web
 from multidict import MultiDict
 from yarl import URL
 
+from toolmend.apis import errors
 from toolmend.gateway.answers import is_header_value, json_response
 from toolmend.gateway.intake import decoded
 from toolmend.gateway.transfer import Transfer, TransferError
@@ -125,6 +126,7 @@ class _Pipe(Watched):
             }
             if status >= 400:
                 body = upstream.secrets.blanked(await transfer.body(_MAX_ERROR_BYTES))
+                visit.fail(errors.from_body(status, body))
                 return web.Response(body=body[:_MAX_ERROR_BYTES], status=status, headers=passed)
             stream = web.StreamResponse(status=status, headers=passed | {"X-Accel-Buffering": "no"})
             await stream.prepare(request)

@@ -95,7 +95,7 @@ class Gateway:
         path, headers = request.path, request.headers
         api = ROUTES.get(path)
         self.clock.watch(request)
-        visit = self.observer.begin(api.name if api else "", request.method, path)
+        visit = self.observer.begin(api.name if api else "", request.method, path, headers)
         try:
             self.access.check_origin(headers)
             if not api or api is OLLAMA:

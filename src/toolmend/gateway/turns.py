@@ -60,6 +60,7 @@ class Turns:
         profile = self.lessons.applied_to(known)
         exchange = self._exchange(request, api, body, upstream, profile)
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
+        visit.own_body = body if exchange.hints.native else None
         del data, body  # a stream may stay open for minutes
         exchange.request["model"] = route.model
         hints = replace(exchange.hints, review=True) if route.review else exchange.hints

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from toolmend.observe.record import CANCELLED, ERROR
-from toolmend.wire import Json, Repair
+from toolmend.observe.outcomes import CANCELLED, CLEAN, ERROR
+from toolmend.turn.report import Report
 
 MAX_MODELS = 50
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+_TOKENS = (("input", "prompt_tokens"), ("output", "completion_tokens"))
 _Counts = defaultdict[tuple[str, ...], int]
 
 
@@ -31,29 +32,28 @@ class Metrics:
         self._latency_sum = 0.0
 
     def count(
-        self,
-        api: str,
-        model: str,
-        outcome: str,
-        repairs: list[Repair],
-        usages: list[Json | None],
-        added: float,
+        self, api: str, model: str, outcome: str, added: float, report: Report | None
     ) -> None:
+        answered = outcome not in (ERROR, CANCELLED)
         if model not in self._models:
-            answered = outcome not in (ERROR, CANCELLED)
             if answered and len(self._models) < MAX_MODELS and model.isprintable():
                 self._models.add(model)
             else:
                 model = "other"
         self.requests[api, model, outcome] += 1
-        for repair in repairs:
-            (self.repairs if repair.applied else self.refusals)[model, repair.kind] += 1
-        for usage in filter(None, usages):
-            for direction, field in (("input", "prompt_tokens"), ("output", "completion_tokens")):
-                if type(count := usage.get(field)) is int and 0 < count < 2**40:
-                    self.tokens[model, direction] += count
         self._latencies[bisect_left(_BUCKETS, added)] += 1
         self._latency_sum += added
+        if not report:
+            return
+        for each in report.tries:
+            for direction, field in _TOKENS if (usage := each.reply.usage or {}) else ():
+                if type(count := usage.get(field)) is int and 0 < count < 2**40:
+                    self.tokens[model, direction] += count
+        for step in report.repairs if outcome != CLEAN or report.notes else ():
+            if not step.applied:
+                self.refusals[model, step.kind] += 1
+            elif answered:  # A change to a request that then failed has repaired nothing.
+                self.repairs[model, step.kind] += 1
 
     def exposition(self) -> bytes:
         from prometheus_client import generate_latest

@@ -11,20 +11,24 @@ from toolmend.apis.chat.client import ChatExchange
 from toolmend.apis.chat.upstream import ChatCodec, checked_chat
 from toolmend.apis.checks import checked
 from toolmend.jsontext.spans import skip_space
-from toolmend.observe.record import VERSION, Answer, Record
+from toolmend.observe.record import VERSION, Answer, Failure, Record
+from toolmend.observe.recording import record_of
 from toolmend.offer import Offer
 from toolmend.repair.calls.assembly import Draft
 from toolmend.settings.config import Config
-from toolmend.settings.profiles import Profile
+from toolmend.settings.profiles import Profile, profile_for
+from toolmend.turn.reasons import doubt_about
 from toolmend.turn.report import Report
-from toolmend.turn.states import Done, Emit, NeedData, Send
+from toolmend.turn.states import Emit, NeedData, Send
 from toolmend.turn.turn import Turn, turn_for_reply
 from toolmend.wire import ApiError, Hints, Json
 
 
 class Replayed(NamedTuple):
-    report: Report
-    record: Record | None = None
+    now: Record  # what this release makes of it
+    saved: Record | None = None  # what the gateway made of it then
+    would_ask: list[str] | None = None  # why the gateway would ask again, for a lone reply
+    knows_tools: bool = True
 
 
 class Unreadable(ValueError):
@@ -75,7 +79,7 @@ def _document(value: object, request: Json | None, config: Config) -> Replayed:
     given = request or checked_request(value.get("request") or value.get("tools") or [])
     turn = turn_for_reply(given, config, completion.get("model"), streams=False)
     turn.receive_whole(completion)
-    return Replayed(turn.report())
+    return _lone(turn.report(), config)
 
 
 def checked_request(value: object) -> Json:
@@ -95,25 +99,42 @@ def _stream(text: str, request: Json | None, config: Config) -> Replayed | Unrea
     turn.receive(chunks)
     if isinstance(turn.next_event(), NeedData):
         turn.end(body.error, done=body.done)
-    return Replayed(turn.report())
+    return _lone(turn.report(), config)
 
 
-def _record(record: Record) -> Replayed:
-    turn, answers = _turn_for(record), [record.reply, *record.later]
-    turn.assume_sent(record.profile.token_limit)
-    while True:
-        match turn.next_event():
-            case NeedData() if answers:
-                _answer(turn, answers.pop(0), answers)
-            case NeedData():
-                turn.end(ApiError(502, "the record holds no further try"))
-            case Send() | Emit():
-                pass
-            case Done():
-                return Replayed(turn.report(), record)
+def _lone(report: Report, config: Config) -> Replayed:
+    asks = profile_for(report.offer.model, config).ask_again
+    doubt = doubt_about(report.tries[0], []) if asks else None
+    findings = doubt.findings if doubt else []
+    return Replayed(record_of(report, config), None, findings, bool(report.offer.declared))
 
 
-def _turn_for(record: Record) -> Turn:
+def _record(saved: Record) -> Replayed:
+    config, answers = Config(tools=saved.profile.tool_rules), [saved.reply, *saved.later]
+    turn = _turn_for(saved, config)
+    turn.assume_sent(saved.profile.token_limit)
+    report = turn.report()
+    # A turn that sends a refused request once more is at the same try, and gets the same answer.
+    while _awaits_reply(turn) and (number := len(report.tries) - 1) < len(answers):
+        _answer(turn, answers[number], answers[number + 1 :])
+        if answers[number].unfinished:
+            break
+    if saved.version > 1:  # What was done about the request depended on the prompt.
+        report.notes = saved.notes
+    return Replayed(record_of(report, config, _as_saved), saved)
+
+
+def _awaits_reply(turn: Turn) -> bool:
+    while isinstance(event := turn.next_event(), Send | Emit):
+        pass
+    return isinstance(event, NeedData)
+
+
+def _as_saved(error: ApiError) -> Failure:
+    return Failure(error.status, error.message, error.code)
+
+
+def _turn_for(record: Record, config: Config) -> Turn:
     setting = record.profile
     # The prompt was not kept, so what was found in it stands in for it.
     calls = [{"id": each, "function": {"name": "-"}} for each in record.reused_ids]
@@ -125,6 +146,9 @@ def _turn_for(record: Record) -> Turn:
         "tools": record.tools,
         "tool_choice": record.tool_choice,
         "max_tokens": setting.token_limit,
+        "stream": setting.stream,
+        "n": setting.choices,
+        "stop": ["-"] * setting.may_be_empty,
         "parallel_tool_calls": setting.parallel_calls,
         "response_format": {"type": "json_object" if setting.wants_json else "text"},
     }
@@ -136,12 +160,13 @@ def _turn_for(record: Record) -> Turn:
     )
     offer = Offer(checked_request(request), hints, setting.renamed, setting.unloaded)
     offer.misquoted += record.misquoted
+    offer.discussed.update(record.discussed)
     profile = Profile(
         split_calls=setting.split_calls,
         ask_again=setting.ask_again,
         opens_in_reasoning=setting.opens_in_reasoning,
     )
-    return Turn(offer, Config(tools=setting.tool_rules), profile)
+    return Turn(offer, config, profile)
 
 
 def _answer(turn: Turn, answer: Answer, later: list[Answer]) -> None:
@@ -151,14 +176,21 @@ def _answer(turn: Turn, answer: Answer, later: list[Answer]) -> None:
             "reasoning_content": choice.reasoning,
             "content": choice.content,
             "tool_calls": [p for n, call in enumerate(choice.calls) for p in _pieces(n, call)],
+            "refusal": "-" * answer.said_more,
         }
-        entries.append({"index": index, "delta": delta, "finish_reason": choice.finish_reason})
+        entries.append({"index": index, "delta": delta})
+        reasons = [*choice.earlier_reasons, choice.finish_reason]
+        entries += [{"index": index, "finish_reason": each} for each in reasons]
+    current = turn.report().tries[-1]
     turn.receive([checked_chat({"choices": entries, "usage": answer.usage})])
-    error = ApiError(answer.status, "the upstream failed", code=answer.code)
+    if answer.unfinished or current.outcomes or current.error:
+        return
+    failure = answer.error or Failure(502, "the upstream failed")
+    error = ApiError(failure.status, failure.cause, code=failure.code)
     if later and later[0].quoted and later[0].choices:
         error.upstream = {"failed_generation": later[0].choices[0].content}
-    if isinstance(turn.next_event(), NeedData):
-        turn.end(error if answer.failed else None, done=answer.done)
+    failed = answer.failed and not answer.garbled
+    turn.end(error if failed else None, done=answer.done, garbled=answer.garbled)
 
 
 def _pieces(index: int, call: Draft) -> list[Json]:

@@ -6,7 +6,12 @@ from toolmend.offer import Offer
 from toolmend.turn.delivery import Delivery
 from toolmend.turn.reasons import Doubt
 from toolmend.turn.tries import Try
-from toolmend.wire import Json, Repair
+from toolmend.wire import Ending, Json, Repair
+
+_CUTS = {
+    Ending.LENGTH: "its answer hit the token limit",
+    Ending.FILTERED: "its answer was filtered",
+}
 
 
 class Report(msgspec.Struct):
@@ -45,6 +50,8 @@ class Report(msgspec.Struct):
             result = f"that failed with status {later.error.status}"
         elif not later.outcomes:
             result = "no answer has come"
+        elif (ending := later.outcomes[0].ending) in _CUTS:
+            result, helped = _CUTS[ending], False
         elif later.doubted:
             result = "its answer was faulty too"
         elif later.outcomes[0].calls:

@@ -1,61 +1,76 @@
-"""Recent requests, kept as encoded bytes so that the bound is exact. It holds no prompt or key."""
+"""Finished requests, the oldest of which make room for the newest. It holds no prompt or key.
+
+- Everything is kept encoded, so the bound is exact, and a list is served without decoding.
+- An agent sends the same tools with every request, so equal lists are stored once.
+- Cost: encoding the tools and comparing them with the lists of that length, and encoding the reply.
+"""
 
 from collections import deque
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
-from toolmend.observe.record import Shown
-from toolmend.wire import Json, Repair, dumps, loads
+import msgspec
 
-MAX_BYTES = 4 * 1024 * 1024
-MAX_ENTRIES = 1000
-_MAX_ENTRY_BYTES = MAX_BYTES // 4
-_SUMMARY = ("time", "model", "api", "outcome", "seconds", "status", "repairs")
+from toolmend.observe.inspector.rows import Row
+from toolmend.observe.record import Record
+from toolmend.wire import dumps
 
-Summary = tuple[float, str, str, str, float, int, list[Repair]]
+
+class _Tools(msgspec.Struct, gc=False, eq=False):
+    data: bytes
+    users: int = 0
+
+
+class Kept(msgspec.Struct, gc=False):
+    serial: int  # its place among all the requests that have finished
+    id: str
+    row: bytes
+    record: bytes = b""  # without its tools; empty if there was no turn, or it is too large
+    tools: _Tools | None = None
 
 
 class Ring:
-    def __init__(self) -> None:
-        self._entries: deque[tuple[bytes, bytes, bytes]] = deque()
-        self._first_id = 1
+    def __init__(self, max_entries: int, max_bytes: int) -> None:
+        self.dropped = 0
+        self._max_entries, self._max_bytes = max_entries, max_bytes
+        self._entries: deque[Kept] = deque()
+        self._tools: dict[int, list[_Tools]] = {}  # by length, which is quicker than a hash
         self._size = 0
 
+    def __iter__(self) -> Iterator[Kept]:
+        return iter(self._entries)
+
     def add(
-        self, summary: Summary, wrote: list[Shown], got: list[Shown] | None, record: bytes | None
+        self, serial: int, row: Row, record: Record | None, tools: Sequence[object] | None
     ) -> None:
-        head, sides, record = dumps(summary), dumps((wrote, got)), record or b""
-        if len(head) + len(sides) + len(record) > _MAX_ENTRY_BYTES:
-            head, record = dumps((*summary[:-1], summary[-1][:64])), b""
-            sides = sides if len(sides) < _MAX_ENTRY_BYTES else b"[null,null]"
-        self._entries.append((head, sides, record))
-        self._size += len(head) + len(sides) + len(record)
-        while self._size > MAX_BYTES or len(self._entries) > MAX_ENTRIES:
-            head, sides, record = self._entries.popleft()
-            self._size -= len(head) + len(sides) + len(record)
-            self._first_id += 1
+        kept = Kept(serial, row.id, dumps(row))
+        if record:
+            data, listed = dumps(record), dumps(tools) if tools else b""
+            if len(data) + len(listed) <= self._max_bytes // 4:
+                kept.record, kept.tools = data, self._share(listed) if listed else None
+        self._entries.append(kept)
+        self._size += len(kept.row) + len(kept.record)
+        while self._size > self._max_bytes or len(self._entries) > self._max_entries:
+            self._drop(self._entries.popleft())
 
-    def since(self, last_seen: int) -> Json:
-        skipped = min(max(last_seen + 1 - self._first_id, 0), len(self._entries))
-        entries = enumerate(islice(self._entries, skipped, None), self._first_id + skipped)
-        requests = [_summary(number, entry[0]) for number, entry in entries]
-        last = self._first_id + len(self._entries) - 1
-        return {"first": self._first_id, "last": last, "requests": requests}
+    def _share(self, data: bytes) -> _Tools:
+        alike = self._tools.setdefault(len(data), [])
+        for tools in alike:
+            if tools.data == data:
+                break
+        else:
+            alike.append(tools := _Tools(data))
+            self._size += len(data)
+        tools.users += 1
+        return tools
 
-    def detail(self, number: int) -> Json | None:
-        if not (entry := self._entry(number)):
-            return None
-        wrote, got = loads(entry[1])
-        sides = {"wrote": wrote, "got": wrote if got is None else got, "has_record": bool(entry[2])}
-        return _summary(number, entry[0]) | sides
-
-    def record(self, number: int) -> bytes | None:
-        entry = self._entry(number)
-        return entry[2] if entry else None
-
-    def _entry(self, number: int) -> tuple[bytes, bytes, bytes] | None:
-        position = number - self._first_id
-        return self._entries[position] if 0 <= position < len(self._entries) else None
-
-
-def _summary(number: int, head: bytes) -> Json:
-    return {"id": number, **dict(zip(_SUMMARY, loads(head), strict=True))}
+    def _drop(self, kept: Kept) -> None:
+        self.dropped += 1
+        self._size -= len(kept.row) + len(kept.record)
+        if tools := kept.tools:
+            tools.users -= 1
+            if not tools.users:
+                length = len(tools.data)
+                self._size -= length
+                self._tools[length].remove(tools)
+                if not self._tools[length]:
+                    del self._tools[length]

@@ -152,16 +152,18 @@ class Reader:
         return None if acts else "it goes on from markup that is only shown"
 
     def _compare_with_prompt(self, batch: Batch, entry: Entry, *, has_prose: bool) -> None:
-        call = entry.markup[0]
+        call, discussed = entry.markup[0], self._tools.offer.discussed
+        markup = call.opener + call.body
         try:
             if self._echoes.found(call, has_prose=has_prose):
                 entry.shown = ECHO
-            elif has_prose and self._echoes.discussed(call):
+                batch.echoed.append(markup)
+            elif has_prose and (markup in discussed or self._echoes.discussed(call)):
                 entry.unsure = "it may be a form of the markup in the user's message"
+                discussed.add(markup)
         except Undecided:
             entry.unsure = "the prompt has too much call markup to rule out an echo"
-        if entry.shown or entry.unsure:
-            batch.echoed.append(call.opener + call.body)
+            batch.echoed.append(markup)
 
     def _has_gap(self, lead: str, calls: list[TextCall], refusals: list[Refusal]) -> bool:
         """An earlier call leaves no gap if it is made again, or was only an example."""
