@@ -75,13 +75,16 @@ class Codec(ABC):
         return self.completion(reply)
 
     def _chunks(self, events: list[Json]) -> list[Reply]:
-        chunks = []
+        chunks, was_done = [], self.body.done
         try:
             for event in events:
                 if error := self.error_in(event):
                     raise error
                 if chunk := self.chunk(event):
                     chunks.append(chunk)
+                if self.body.done and not was_done:
+                    self.body.error = None  # Whatever follows the end mark is not of this reply.
+                    break
         except ApiError as error:
             self.body.error = error
         return chunks
