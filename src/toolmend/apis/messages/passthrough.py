@@ -53,11 +53,10 @@ class MessagesPassthrough(Passthrough, MessagesExchange):
         delta, usage = object_at(own, "delta"), object_at(own, "usage")
         acts = any(b.kind is Kind.ACTION and at is not None for b, at in self._places.items())
         reason, sequence = delta.get("stop_reason"), delta.get("stop_sequence")
-        had_calls = any(block.kind is Kind.CALL for block in self._places)
         is_stale = (
             not reason
             or (reason == "tool_use" and not (self._calls or acts))
-            or (reason in ("end_turn", "stop_sequence") and self._calls and not had_calls)
+            or (reason in ("end_turn", "stop_sequence") and self._calls)
             or (sequence and sequence not in self.request.get("stop", ()))
         )
         if len(self._heads) > 1:

@@ -15,6 +15,7 @@ _STATUSES = {kind: status for status, kind in ERROR_TYPES.items()} | {"invalid_r
 _KINDS = {"text": Kind.TEXT, "thinking": Kind.REASONING, "redacted_thinking": Kind.REASONING}
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _FINISH_REASONS = {"tool_use": "tool_calls", "": "stop"}
+_CLEAN_STOPS = ("tool_use", "end_turn", "stop_sequence", "pause_turn", "")
 
 
 class MessagesCodec(BlockCodec):
@@ -131,10 +132,9 @@ class MessagesCodec(BlockCodec):
         signed = None
         if kind in ("text", "thinking"):
             end[kind] = block.text
-        elif block.kind is Kind.CALL:
-            self._add(block, "" if block.parts else "{}")
-        elif block.parts and (given := parse_object(block.text)) is not None:
-            end["input"] = given
+        elif block.kind is not Kind.CALL and block.parts:
+            given = parse_object(block.text)
+            end |= {} if given is None else {"input": given}
         if kind == "thinking" and end.get("signature"):
             signed = {"type": "reasoning.text", "text": end[kind], "signature": end["signature"]}
         elif kind == "redacted_thinking":
@@ -148,6 +148,10 @@ class MessagesCodec(BlockCodec):
         delta = object_at(before, "delta") | _given(object_at(event, "delta"), before)
         counts = object_at(before, "usage") | _given(object_at(event, "usage"), before)
         reason = text_at(delta, "stop_reason")
+        # A call with no text has no arguments, unless the reply was cut before they began.
+        for block in self._blocks if reason in _CLEAN_STOPS else self._blocks[:-1]:
+            if block.kind is Kind.CALL and not block.parts:
+                self._add(block, "{}")
         usage = object_at(self._head.start, "usage") | _given(counts, self._head.start)
         ending = {"finish_reason": _FINISH_REASONS.get(reason, reason)}
         self._end(before | event | {"delta": delta, "usage": counts}, ending, _usage(usage))
