@@ -12,11 +12,12 @@ from benchmarks.harness import processes
 from benchmarks.harness.cases import Json
 from benchmarks.harness.clients import ask, request_body
 from benchmarks.harness.grading import GRADES, judge
+from benchmarks.harness.mocks import MOCKS
 from benchmarks.harness.mocks.mock import Inexpressible
 from benchmarks.harness.upstream import Upstream
 
 WHOLE = 0
-APIS = ("chat", "responses", "messages")
+APIS = tuple(MOCKS)
 CHUNKS = (WHOLE, 1, 13)
 
 
@@ -52,6 +53,8 @@ async def replay(
 
         async def attempt(case: Json, api: str, chunk: int) -> Result:
             stream, ticket = chunk != WHOLE, upstream.book(case, chunk or 7)
+            if upstream_api not in case.get("upstream_apis", APIS):
+                raise Inexpressible("a reply that means something else from this server")
             upstream.check(case, stream)
             async with slots:
                 reply = await ask(http, base, api, request_body(api, case, ticket, stream))
