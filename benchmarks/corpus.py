@@ -1,17 +1,19 @@
 """Give real files to toolmend as replies. None should yield a call or lose anything but a marker.
 
-python -m benchmarks.corpus TOOLS.json FOLDER...
+python -m benchmarks.corpus [FOLDER...]
 
-TOOLS.json is a list of Chat Completions tools. Each file that is changed is listed with what went.
+The default is the agent frameworks and SDKs among the development dependencies. Every tool of the
+case sets is offered. Each file that is changed is listed with what went.
 """
 
 import difflib
-import json
 import sys
+import sysconfig
 import zlib
 from pathlib import Path
 
 import toolmend
+from benchmarks.harness.cases import SETS, load
 from tests.support.replies import chunks, completion, request, seen, streamed
 
 SUFFIXES = {
@@ -30,6 +32,19 @@ SUFFIXES = {
     ".yaml",
 }
 MAX_BYTES = 200_000
+PACKAGES = (
+    "agents",
+    "anthropic",
+    "langchain",
+    "langchain_core",
+    "langchain_ollama",
+    "langchain_openai",
+    "langgraph",
+    "mcp",
+    "ollama",
+    "openai",
+    "pydantic_ai",
+)
 
 
 def removed(before, after):
@@ -43,8 +58,11 @@ def removed(before, after):
     ]
 
 
-def main(tools, *folders):
-    asked = request(json.loads(Path(tools).read_text()))
+def main(*folders):
+    cases = [case for name in SETS for case in load(name)]
+    tools = {tool["function"]["name"]: tool for case in cases for tool in case["tools"]}
+    asked = request(list(tools.values()))
+    folders = folders or [Path(sysconfig.get_path("purelib"), name) for name in PACKAGES]
     files = [
         path
         for folder in folders
@@ -70,7 +88,8 @@ def main(tools, *folders):
                 [line.strip()[:100] for line in removed(text, result.text)[:3]],
             )
     print(
-        f"{count} files, {size / 1e6:.0f} MB: {with_calls} with a call, {changed} with changed text"
+        f"{count} files, {size / 1e6:.0f} MB, {len(tools)} tools: "
+        f"{with_calls} with a call, {changed} with changed text"
     )
     return bool(with_calls)
 

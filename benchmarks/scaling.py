@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import toolmend
+from benchmarks.harness.processes import own_cpu_seconds
 from benchmarks.workloads import WORKLOADS
 from tests.support.gateway import APIS, TOOLMEND, Gateway, body_for
 from tests.support.replies import HERMES, chunks, completion, request, seen
@@ -35,9 +36,9 @@ def best_ms(action, clock, repeats=REPEATS):
     return min(times) * 1000
 
 
-def process_clock(pid):
-    """Linux's CPU clock of another process. It is exact only while that process sleeps."""
-    return lambda: time.sleep(0.01) or time.clock_gettime(~pid << 3 | 2)
+def process_clock(process):
+    """The CPU clock of another process. It is exact only while that process sleeps."""
+    return lambda: time.sleep(0.01) or own_cpu_seconds(process)
 
 
 def children_clock():
@@ -54,7 +55,7 @@ def through_gateway(gateway, upstream, api, work):
         upstream.requests.clear()
         upstream.raw_requests.clear()
 
-    return best_ms(ask, process_clock(gateway.process.pid))
+    return best_ms(ask, process_clock(gateway.process))
 
 
 def through_library(work, streamed):

@@ -43,16 +43,19 @@ def tree(root: psutil.Process) -> list[psutil.Process]:
     return []
 
 
+def own_cpu_seconds(process: psutil.Process | subprocess.Popen) -> float:
+    if sys.platform == "linux":  # This is psutil's counter in ns, not in 10 ms ticks.
+        return time.clock_gettime(~process.pid << 3 | 2)
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
 def cpu_seconds(root: psutil.Process) -> float:
     """The CPU time of a process and of all that it started."""
     total = 0.0
     for process in tree(root):
         with contextlib.suppress(psutil.Error, OSError):
-            used = process.cpu_times()
-            own = used.user + used.system
-            if sys.platform == "linux":  # This is the same counter in ns, not in 10 ms ticks.
-                own = time.clock_gettime(~process.pid << 3 | 2)
-            total += own + used.children_user + used.children_system
+            ended = process.cpu_times()
+            total += own_cpu_seconds(process) + ended.children_user + ended.children_system
     return total
 
 
