@@ -82,10 +82,11 @@ def inspector(gateway, upstream):
     listing = gateway.http.get("/inspector/requests").json()
     count, newest = len(listing["requests"]), listing["requests"][-1]["id"]
     assert count == INSPECTOR_ROWS, count
-    since = f"run={listing.get('run')}&after={listing['last']}"
+    since = f"run={listing['run']}&after={listing['last']}"
     paths = {
         f"the list of {count:,} requests": "requests",
         "a poll that finds nothing new": f"requests?{since}",
+        "the models' scores": "models",
         "one request": f"requests/{newest}",
         "its record": f"requests/{newest}/record",
     }

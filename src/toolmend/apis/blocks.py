@@ -75,15 +75,11 @@ class BlockCodec(Codec):
 
     def _chunks(self, events: list[Json]) -> list[Reply]:
         """Text that comes in one read is mended and sent on in one piece."""
-        chunks: list[Reply] = []
+        joined: list[Json] = []
         for place, group in groupby(events, self._place_of_text):
             run = list(group)
-            chunks += super()._chunks(
-                run if place is None or len(run) == 1 else [self._joined(run)]
-            )
-            if self.body.error:
-                break
-        return chunks
+            joined += run if place is None or len(run) == 1 else [self._joined(run)]
+        return super()._chunks(joined)
 
     def chunk(self, event: Json) -> Reply | None:
         self._read(event)
