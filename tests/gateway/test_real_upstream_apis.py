@@ -2,28 +2,34 @@
 
 import json
 
+import httpx
 import pytest
 
 from tests.support.replies import LS, SHELL
 
 
-def config(url, spoken, body=""):
-    return f'[providers.p]\nbase_url = "{url}"\napi = "{spoken}"\n[providers.p.body]\n{body}'
+@pytest.fixture(params=["messages", "responses"])
+def spoken(request):
+    return request.param
 
 
-def limit(api):
-    return {"max_output_tokens" if api == "responses" else "max_tokens": 60}
+@pytest.fixture(params=["ollama", "llama_with_tools"])
+def served(request, start, spoken):
+    """A gateway whose model `m` is the server's, on one thread."""
+    url, model = request.getfixturevalue(request.param), "smol"
+    if request.param == "ollama":
+        model = "smol-tools-alone"
+        created = {"model": model, "from": "smol-tools", "parameters": {"num_thread": 1}}
+        httpx.post(
+            url.replace("/v1", "/api/create"), json=created, trust_env=False
+        ).raise_for_status()
+    provider = f'base_url = "{url}"\napi = "{spoken}"\naliases = {{ m = "{model}" }}'
+    return start(config=f"[providers.p]\n{provider}\nbody = {{ temperature = 0 }}")
 
 
-@pytest.mark.parametrize("spoken", ["messages", "responses"])
-@pytest.mark.parametrize("server", ["ollama", "llama_with_tools"])
-def test_a_conversation_with_a_call_in_it_is_accepted(start, request, server, spoken):
-    gateway = start(config=config(request.getfixturevalue(server), spoken, "temperature = 0"))
-    call = {
-        "id": "a",
-        "type": "function",
-        "function": {"name": "run", "arguments": json.dumps(LS[1])},
-    }
+def test_a_conversation_with_a_call_in_it_is_accepted(served, spoken):
+    function = {"name": "run", "arguments": json.dumps(LS[1])}
+    call = {"id": "a", "type": "function", "function": function}
     messages = [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "List the files."},
@@ -31,24 +37,15 @@ def test_a_conversation_with_a_call_in_it_is_accepted(start, request, server, sp
         {"role": "tool", "tool_call_id": "a", "content": "a.txt"},
         {"role": "user", "content": "Say hello."},
     ]
-    model = "smol-tools" if server == "ollama" else "smol"
+    limit = {"max_output_tokens" if spoken == "responses" else "max_tokens": 16}
     for stream in (False, True):
-        got = gateway.ask(
-            "chat", stream, model=model, tools=[SHELL], messages=messages, max_tokens=16
-        )
+        got = served.ask("chat", stream, tools=[SHELL], messages=messages, max_tokens=16)
         assert got.text or got.calls
-        assert got.usage[1] > 0
-        own = gateway.ask(spoken, stream, model=model, tools=[], text="Say hello.", **limit(spoken))
-        assert own.text
+        assert min(got.usage) > 0
+        assert served.ask(spoken, stream, tools=[], text="Say hello.", **limit).text
 
 
-@pytest.mark.parametrize("spoken", ["messages", "responses"])
-@pytest.mark.parametrize("server", ["ollama", "llama"])
-def test_a_second_step_by_id_although_the_server_stores_nothing(start, request, server, spoken):
-    gateway = start(config=config(request.getfixturevalue(server), spoken))
-    fields = {"model": "smol", "max_output_tokens": 16}
-    first = gateway.openai.responses.create(input="Count: " + "one two " * 100, **fields)
-    second = gateway.openai.responses.create(
-        input="Go on.", previous_response_id=first.id, **fields
-    )
-    assert second.usage.input_tokens > 200
+def test_a_second_step_by_id_although_the_server_stores_nothing(served):
+    create, fields = served.openai.responses.create, {"model": "m", "max_output_tokens": 16}
+    first = create(input="Count: " + "one two " * 50, **fields)
+    assert create(input="Go on.", previous_response_id=first.id, **fields).usage.input_tokens > 100

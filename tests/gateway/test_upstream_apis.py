@@ -1,9 +1,12 @@
 """Messages and Responses upstreams, behind a client of any API."""
 
 import json
+import threading
 
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsBase
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openai.types.responses.response_create_params import ResponseCreateParamsBase
 
 from tests.support.blocks import (
@@ -306,3 +309,64 @@ def test_a_review_stays_as_written(front, upstream, stream):
     upstream.says(served(reply := response(said(HERMES))))
     body = body_for("responses", "responses", prompt_cache_key="guardian:k")
     assert final(front, "responses", stream, body) == reply
+
+
+def test_blocks_that_are_all_closed_at_the_end(front, upstream, api, spoken):
+    """llama.cpp does this, and gives a Responses event no position."""
+    listed = events(reply_of(spoken, "Look.", [SOUND, ("jobs", "{}")], thought="Hm."))
+    last = -2 if spoken == "messages" else -1
+    listed[:last] = sorted(listed[:last], key=lambda e: e["type"].endswith(("_stop", ".done")))
+    upstream.says(
+        Raw([stream_of({k: v for k, v in e.items() if k != "output_index"} for e in listed)])
+    )
+    got = front.ask(api, True, model=spoken)
+    assert (got.reasoning, got.text, got.calls) == ("Hm.", "Look.", [LS, ("jobs", {})])
+
+
+def test_usage_alone_does_not_end_a_message(front, upstream, api):
+    *listed, ending, _ = events(reply_of("messages", calls=[SOUND]))
+    upstream.says(Raw([stream_of([*listed, ending | {"delta": {"stop_reason": None}}])]))
+    assert "command" not in front.post(api, model="messages", stream=True).text
+
+
+def test_a_stream_that_a_keep_alive_began(start, upstream, spoken):
+    config = f'[providers.p]\nbase_url = "{upstream.url}"\napi = "{spoken}"\n'
+    gateway = start(config=config + "[server]\nkeep_alive_s = 0.05")
+    begun = threading.Event()
+    data = stream_of(events(reply_of(spoken, "ok")))
+    upstream.says(Raw([b": wait\n\n", lambda _: begun.wait(20), data]))
+    with gateway.http.stream("POST", PATHS[spoken], json=body_for(spoken, stream=True)) as reply:
+        lines = [line for line in reply.iter_lines() if not begun.set() and line[:5] == "data:"]
+    first, *_, before_last, last = (json.loads(line[5:]) for line in lines)
+    if spoken == "messages":
+        assert before_last["usage"] == {"input_tokens": 20, "output_tokens": 10}
+        return
+    gateway.post(spoken, stream=True, previous_response_id=first["response"]["id"])
+    assert first["response"]["id"] == last["response"]["id"]
+    assert upstream.requests[-1]["input"][1]["content"][0]["text"] == "ok"
+
+
+def test_what_an_api_cannot_say_is_refused_by_name(front, upstream, spoken):
+    audio = [{"role": "user", "content": [{"type": "input_audio", "input_audio": {}}]}]
+    for fields, field in (({"n": 2}, "n"), ({"messages": audio}, "messages")):
+        refused = front.post("chat", model=spoken, **fields)
+        assert (refused.status_code, refused.json()["error"]["param"]) == (400, field)
+    assert not upstream.requests
+
+
+PIECES = ["a", " ", "\n", "<", "<tool", "{", "`", "é", "[", "x < y", "```\n", "100%"]
+
+
+@settings(max_examples=40)
+@given(
+    texts=st.lists(st.lists(st.sampled_from(PIECES), max_size=5).map("".join), max_size=4),
+    size=st.integers(1, 9),
+    spoken=st.sampled_from(["messages", "responses"]),
+)
+def test_text_keeps_its_blocks_however_it_is_cut(front, upstream, texts, size, spoken):
+    texts = ["Yes. ", *texts]
+    reply, field = response(*(said(t, f"m{n}") for n, t in enumerate(texts))), "output"
+    if spoken == "messages":
+        reply, field = message(*({"type": "text", "text": t} for t in texts)), "content"
+    upstream.says(Raw([stream_of([each]) for each in events(reply, size)]))
+    assert final(front, spoken, True, body_for(spoken, spoken))[field] == reply[field]

@@ -71,6 +71,7 @@ class Passthrough(Translation):
     def _start_reply(self) -> None:
         super()._start_reply()
         self._heads: list[Block] = []
+        self._began_alone = False  # a keep-alive began the stream before the upstream did
         self._places: dict[Block, int | None] = {}  # every block, and its index once it has one
         self._waiting: deque[Block] = deque()
         self._unfinished: dict[Block, int] = {}
@@ -119,6 +120,7 @@ class Passthrough(Translation):
     def _notice(self, block: Block) -> None:
         if block.kind is Kind.HEAD:
             if not self._heads:
+                self._began_alone = self._begun
                 self._adopt(block.start)
             elif block not in self._heads:
                 self._waiting = deque(filter(_outlives_its_try, self._waiting))

@@ -62,6 +62,8 @@ class MessagesPassthrough(Passthrough, MessagesExchange):
         if len(self._heads) > 1:
             usage = object_at(self._heads[0].end or {}, "usage") or usage
             usage = usage | {"output_tokens": ours["usage"]["output_tokens"]}
+        if self._began_alone:
+            usage = object_at(self._heads[0].start, "usage") | usage
         delta = delta | ours["delta"] if is_stale else delta
         return own | {"type": "message_delta", "delta": delta, "usage": usage or ours["usage"]}
 

@@ -25,6 +25,7 @@ class MessagesCodec(BlockCodec):
     def __init__(self) -> None:
         super().__init__()
         self._unclosed: dict[int, Block] = {}
+        self._last: Json = {}  # what the message's deltas have said
         self._grown: dict[Block, Json] = {}  # what deltas have added to a block, its text aside
 
     @staticmethod
@@ -71,11 +72,11 @@ class MessagesCodec(BlockCodec):
             case "message_start":
                 self._begin(object_at(event, "message"))
             case "message_delta":
-                self._finish(event)
+                self._note(event)
             case "message_stop":
                 self.body.done = True
                 if self._head.end is None and not self._unclosed:
-                    self._finish({})
+                    self._finish()
             case "ping":
                 pass
             case _:
@@ -89,7 +90,8 @@ class MessagesCodec(BlockCodec):
             self._start(0, block)
             self._stop(0)
         ending = {key: reply.get(key) for key in ("stop_reason", "stop_sequence")}
-        self._finish({"delta": ending, "usage": reply.get("usage")})
+        self._last = {"delta": ending, "usage": object_at(reply, "usage")}
+        self._finish()
 
     def _start(self, index: int, start: Json) -> None:
         kind, name, client = text_at(start, "type"), text_at(start, "name"), self._client
@@ -141,20 +143,21 @@ class MessagesCodec(BlockCodec):
             signed = {"type": "reasoning.encrypted", "data": end.get("data")}
         self._close(block, end, signed and signed | {"format": SIGNED_BY})
 
-    def _finish(self, event: Json) -> None:
-        for index in list(self._unclosed):
-            self._stop(index)
-        before = self._head.end or {}
+    def _note(self, event: Json) -> None:
+        before = self._last
         delta = object_at(before, "delta") | _given(object_at(event, "delta"), before)
         counts = object_at(before, "usage") | _given(object_at(event, "usage"), before)
-        reason = text_at(delta, "stop_reason")
-        # A call with no text has no arguments, unless the reply was cut before they began.
-        for block in self._blocks if reason in _CLEAN_STOPS else self._blocks[:-1]:
-            if block.kind is Kind.CALL and not block.parts:
-                self._add(block, "{}")
-        usage = object_at(self._head.start, "usage") | _given(counts, self._head.start)
-        ending = {"finish_reason": _FINISH_REASONS.get(reason, reason)}
-        self._end(before | event | {"delta": delta, "usage": counts}, ending, _usage(usage))
+        self._last = before | event | {"delta": delta, "usage": counts}
+        if delta.get("stop_reason"):
+            self._finish()
+
+    def _finish(self) -> None:
+        for index in list(self._unclosed):
+            self._stop(index)
+        last, start = self._last, self._head.start
+        reason = text_at(object_at(last, "delta"), "stop_reason")
+        usage = object_at(start, "usage") | _given(object_at(last, "usage"), start)
+        self._end(last, {"finish_reason": _FINISH_REASONS.get(reason, reason)}, _usage(usage))
 
 
 def _given(fields: Json, earlier: Json) -> Json:

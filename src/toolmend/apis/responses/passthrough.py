@@ -45,7 +45,8 @@ class ResponsesPassthrough(Passthrough, ResponsesExchange):
         return body
 
     def _adopt(self, head: Json) -> None:
-        self._response |= head | _UNFINISHED
+        own_id = {"id": self._response["id"]} if self._began_alone else {}
+        self._response |= head | _UNFINISHED | own_id
 
     def _forward(self, event: Json, index: int | None) -> None:
         fields = {key: value for key, value in event.items() if key != "sequence_number"}
@@ -63,6 +64,8 @@ class ResponsesPassthrough(Passthrough, ResponsesExchange):
             return ours
         first = self._heads[0].end or self._response
         response = {"id": ours["id"], "status": ours["status"]} | first
+        if self._began_alone:
+            response["id"] = ours["id"]
         if not self._is_upstreams():
             ending = {key: ours[key] for key in ("status", "incomplete_details", "output")}
             response |= ending
@@ -79,7 +82,8 @@ class ResponsesPassthrough(Passthrough, ResponsesExchange):
         return not (self.hints.review or (is_kept and self._is_upstreams()))
 
     def _is_upstreams(self) -> bool:
-        return len(self._heads) == 1 and self._output == [block.end for block in self._places]
+        is_its_own = len(self._heads) == 1 and not self._began_alone
+        return is_its_own and self._output == [block.end for block in self._places]
 
     def _failure_code(self, error: ApiError) -> str:
         own = error.code if error.upstream and error.code != OVERFLOW else None

@@ -35,6 +35,7 @@ class ResponsesCodec(BlockCodec):
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[str | int, Block] = {}  # by id, and by position
+        self._actions: dict[str, Block] = {}
         self._has_text = False
 
     def _translated(self, send: Send, asked: Json) -> Json:
@@ -102,8 +103,13 @@ class ResponsesCodec(BlockCodec):
         elif kind == "tool_search_call" and item.get("execution") == "client":
             block = self._open_call(item, call_id, SEARCH)
         else:
-            acts = call_id and item.get("execution") != "server"
+            is_result = kind.endswith("_output")
+            acts = call_id and not is_result and item.get("execution") != "server"
             block = self._open(_KINDS.get(kind, Kind.ACTION if acts else Kind.OTHER), item)
+            if acts:
+                self._actions[call_id] = block
+            elif is_result and (done := self._actions.pop(call_id, None)):
+                done.kind = Kind.OTHER  # The server ran it, so it need not be held.
         if item_id := text_at(item, "id"):
             self._known[item_id] = block
         if isinstance(position, int):
@@ -185,7 +191,8 @@ class ResponsesCodec(BlockCodec):
         status = text_at(response, "status")
         reason = text_at(object_at(response, "incomplete_details"), "reason")
         finish = _FINISH_REASONS.get(reason) or _FINISH_REASONS.get(status)
-        if not finish and status == "incomplete":
+        statuses = [status, *((block.end or {}).get("status") for block, _ in self._calls)]
+        if not finish and "incomplete" in statuses:
             finish = "length"
         usage = object_at(response, "usage")
         counts = (
