@@ -47,13 +47,13 @@ def test_clients_cannot_grow_the_labels_or_the_ring(start, upstream):
         gateway.post("chat", model=f'm{number}"}}')
     assert sum(key[0] == "toolmend_requests_total" for key in samples(gateway)) == 51
     seen = listing(gateway)
-    assert 15 < len(seen["requests"]) == len(seen["held"]) == 70 - seen["dropped"] < 25
+    assert 10 < len(seen["requests"]) == len(seen["held"]) == 70 - seen["dropped"] < 16
     assert seen["requests"][-1]["model"] == 'm69"}'
 
 
 def test_the_ring_holds_200_requests_with_52_kb_of_tools(start, upstream):
     gateway = start("--upstream", upstream.url)
-    upstream.says(completion("word " * 500, reasoning_content="hmm " * 2000))
+    upstream.says(completion("word " * 500, reasoning_content="hmm " * 1500))
     lists = [[tool("run", schema() | {"description": letter * 52_000})] for letter in "ab"]
     for number in range(200):
         gateway.post("chat", tools=lists[number % 2])
@@ -65,6 +65,16 @@ def test_the_ring_holds_200_requests_with_52_kb_of_tools(start, upstream):
     assert [json.loads(download(gateway, row))["tools"] for row in seen["requests"][:2]] == lists
     assert listing(gateway, run=seen["run"], after=319)["requests"] == seen["requests"][-1:]
     assert listing(gateway, run="earlier", after=319)["requests"] == seen["requests"]
+
+
+def test_a_reply_that_is_too_large_keeps_its_row_and_pushes_nothing_out(start, upstream):
+    gateway = start("--upstream", upstream.url)
+    upstream.says("ok", "word " * 700_000)
+    for _ in range(2):
+        gateway.post("chat")
+    small, large = (detail(gateway, row) for row in finished(gateway, 2))
+    assert small["record"]["delivered"][0]["content"] == "ok"
+    assert (large["row"]["outcome"], large["record"]) == ("clean", None)
 
 
 def test_each_ending_has_its_own_outcome(start, upstream):

@@ -33,6 +33,8 @@ def outcome_of(report: Report, repairs: list[Repair]) -> str:
             return CUT_OFF
     if len(report.tries) > 1 and not report.tries[1].quoted:
         return ASKED_AGAIN if report.standing and not standing.doubted else ASKED_IN_VAIN
+    if not repairs:
+        return EMPTY if standing.is_empty else CLEAN
     steps = repairs[len(report.notes) :]
     refused = [each.kind for each in steps if not each.applied]
     if refused and not all(kind in _ONLY_SHOWN for kind in refused):

@@ -5,7 +5,6 @@ Cost: the reply's pieces are joined, and nothing else is copied. The tools are l
 
 from collections.abc import Callable
 
-from toolmend.observe.causes import failure_of
 from toolmend.observe.outcomes import outcome_of
 from toolmend.observe.record import VERSION, Answer, Failure, Record, Setting, Shown, Written
 from toolmend.settings.config import Config
@@ -16,28 +15,17 @@ from toolmend.wire import ApiError, Ending
 Describe = Callable[[ApiError], Failure]
 
 
-def record_of(report: Report, config: Config, describe: Describe | None = None) -> Record:
-    """`describe` words an error. By default it knows of no key."""
+def record_of(report: Report, config: Config, describe: Describe) -> Record:
     offer, repairs = report.offer, report.repairs
-    describe = describe or (lambda error: failure_of(error, offer.request))
-    first, *later = answers = [_answer(each, describe) for each in report.tries]
-    record = Record(
-        VERSION,
-        offer.model,
-        first,
-        later,
-        report.standing,
-        outcome=outcome_of(report, repairs),
-        tool_choice=offer.request.get("tool_choice"),
-        profile=_setting(report, config),
-        misquoted=offer.misquoted,
-        notes=report.notes,
-        repairs=repairs,
-        delivered=_delivered(report),
-        error=answers[report.standing].error if report.delivery else None,
-    )
+    answers = [_answer(each, describe) for each in report.tries]
+    record = Record(VERSION, offer.model, answers[0], answers[1:], report.standing)
+    record.outcome, record.repairs = outcome_of(report, repairs), repairs
+    record.tool_choice, record.profile = offer.request.get("tool_choice"), _setting(report, config)
+    record.delivered = _delivered(report)
+    record.error = answers[report.standing].error if report.delivery else None
     if repairs:
-        for answer, doubt in zip(later, report.doubts, strict=False):
+        record.notes, record.misquoted = report.notes, offer.misquoted
+        for answer, doubt in zip(record.later, report.doubts, strict=False):
             answer.asked_since = doubt.findings
         outcomes = (outcome for each in report.tries for outcome in each.outcomes)
         record.echoed = [markup for outcome in outcomes for markup in outcome.echoed]
@@ -81,7 +69,7 @@ def _delivered(report: Report) -> list[Shown]:
 
 def _setting(report: Report, config: Config) -> Setting:
     offer, hints, first = report.offer, report.offer.hints, report.tries[0]
-    request, messages = offer.request, offer.messages
+    request, messages, declared = offer.request, offer.messages, offer.declared
     return Setting(
         first.profile.split_calls,
         first.token_limit,
@@ -89,7 +77,7 @@ def _setting(report: Report, config: Config) -> Setting:
         hints.whole_numbers,
         dict(hints.freeform),
         offer.renamed,
-        {name: each for name, each in config.tools.items() if name in offer.declared},
+        config.tools and {name: each for name, each in config.tools.items() if name in declared},
         first.profile.ask_again,
         first.opens_in_reasoning,
         hints.object_arguments,

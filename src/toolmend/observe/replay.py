@@ -106,7 +106,9 @@ def _lone(report: Report, config: Config) -> Replayed:
     asks = profile_for(report.offer.model, config).ask_again
     doubt = doubt_about(report.tries[0], []) if asks else None
     findings = doubt.findings if doubt else []
-    return Replayed(record_of(report, config), None, findings, bool(report.offer.declared))
+    return Replayed(
+        record_of(report, config, _as_saved), None, findings, bool(report.offer.declared)
+    )
 
 
 def _record(saved: Record) -> Replayed:
@@ -131,6 +133,7 @@ def _awaits_reply(turn: Turn) -> bool:
 
 
 def _as_saved(error: ApiError) -> Failure:
+    """The file is the user's own, so nothing is left out of what it says."""
     return Failure(error.status, error.message, error.code)
 
 

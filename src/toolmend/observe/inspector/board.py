@@ -23,7 +23,7 @@ from toolmend.observe.visit import Visit
 from toolmend.settings.config import Config
 from toolmend.wire import Json, dumps, loads
 
-MAX_REQUESTS, MAX_BYTES = 1000, 4 * 1024 * 1024
+MAX_REQUESTS, MAX_BYTES = 1000, 3 * 1024 * 1024
 MAX_REFUSALS, _MAX_REFUSED_BYTES = 100, 256 * 1024
 _MAX_PATH = 200
 
@@ -50,7 +50,7 @@ class Board:
             outcome,
         )
         if record:
-            record.api, record.outcome, row.error = visit.api, outcome, record.error
+            record.api, row.error = visit.api, record.error
             row.summarise(record)
         return row
 
