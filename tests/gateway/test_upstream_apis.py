@@ -370,3 +370,11 @@ def test_text_keeps_its_blocks_however_it_is_cut(front, upstream, texts, size, s
         reply, field = message(*({"type": "text", "text": t} for t in texts)), "content"
     upstream.says(Raw([stream_of([each]) for each in events(reply, size)]))
     assert final(front, spoken, True, body_for(spoken, spoken))[field] == reply[field]
+
+
+@pytest.mark.parametrize(("reason", "calls"), [("tool_use", [("jobs", {})]), ("max_tokens", [])])
+def test_a_call_without_text_has_no_arguments_unless_it_was_cut(front, upstream, reason, calls):
+    listed = events(reply_of("messages", calls=[("jobs", "{}")], stop_reason=reason))
+    upstream.says(Raw([stream_of(e for e in listed if e["type"] != "content_block_delta")]))
+    assert front.ask("chat", True, model="messages").calls == calls
+    assert "repaired jobs (syntax)" not in front.log

@@ -156,6 +156,10 @@ class MessagesCodec(BlockCodec):
             self._stop(index)
         last, start = self._last, self._head.start
         reason = text_at(object_at(last, "delta"), "stop_reason")
+        # A call with no text has no arguments, unless the reply was cut before they began.
+        for block in self._blocks if reason in _CLEAN_STOPS else self._blocks[:-1]:
+            if block.kind is Kind.CALL and not block.parts:
+                self._add(block, "{}")
         usage = object_at(start, "usage") | _given(object_at(last, "usage"), start)
         self._end(last, {"finish_reason": _FINISH_REASONS.get(reason, reason)}, _usage(usage))
 
