@@ -38,7 +38,9 @@ def rows(count):
 
 
 WORKLOADS = {
-    "60 text calls": lambda n: Workload(completion(HERMES * 6 * n), 6 * n),
+    "60 text calls": lambda n: Workload(
+        completion("".join(HERMES.replace("ls", f"ls {i}") for i in range(6 * n))), 6 * n
+    ),
     "60 glued, misnamed calls": lambda n: Workload(
         completion(calls=[("Run", "".join(f'{{"cmd": "ls {i}"}}' for i in range(6 * n)))]), 6 * n
     ),
