@@ -23,12 +23,11 @@ from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
 from toolmend.settings.config import Config
 from toolmend.settings.profiles import Profile, profile_for
-from toolmend.turn.asking import Question, question_after, quoted_reply, replaces
+from toolmend.turn.asking import Question, question_after
 from toolmend.turn.delivery import Delivery
 from toolmend.turn.forms import as_chunk
 from toolmend.turn.lessons import Refusals
 from toolmend.turn.loops import loop_note
-from toolmend.turn.reasons import LEFT_OUT, PARSER, Doubt, doubt_about
 from toolmend.turn.report import Report
 from toolmend.turn.states import (
     NEED_DATA,
@@ -42,7 +41,8 @@ from toolmend.turn.states import (
     Step,
 )
 from toolmend.turn.tries import Try, token_limit_of
-from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, Ending, Json, Repair, Reply
+from toolmend.turn.weighing import weigh
+from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, Json, Repair, Reply
 
 _AS_THE_CLIENT_ASKED = Question()
 
@@ -63,7 +63,6 @@ class Turn:
         self._emit: Emit | None = None
         self._text_ended = False
         self._streaming: Choice | None = None  # the choice that the client is being sent
-        self._standing_doubt: Doubt | None = None
 
     def report(self) -> Report:
         return self._report
@@ -137,7 +136,7 @@ class Turn:
             return self._step(Step.SEND_AGAIN)
         self._step(Step.RECEIVE)
         current.settle(error, done=done, garbled=garbled)
-        doubt = self._weigh(current) if self._profile.ask_again else None
+        doubt = weigh(report) if self._profile.ask_again else None
         if doubt and len(report.tries) <= self._profile.ask_again:
             report.doubts.append(doubt)
             self._question = question_after(current, report.doubts, self._question)
@@ -164,10 +163,10 @@ class Turn:
 
     def _send(self) -> Send:
         self._step(Step.SEND)
-        offer, question, profile = self._offer, self._question, self._profile
-        may_add = profile.ask_again and offer.tools and not offer.hints.review
+        offer, question = self._offer, self._question
+        may_add = self._profile.ask_again and offer.tools and not offer.hints.review
         if may_add and question is _AS_THE_CLIENT_ASKED and (note := loop_note(offer.messages)):
-            question = self._question = Question([note])
+            self._question = Question([note])
             self._report.notes.append(Repair("loop", "told the model that it repeats itself"))
         sent = self._sent = self._prepared(self._profile)
         self._begin(token_limit_of(sent.body) or token_limit_of(offer.request))
@@ -203,43 +202,6 @@ class Turn:
             forced, self._question = self._sent.body, replace(self._question, forced=None)
             return self._prepared(self._profile).body != forced
         return bool(taught)
-
-    def _weigh(self, latest: Try) -> Doubt | None:
-        """Let the latest try stand if it may. Returns why the model should be asked once more."""
-        report = self._report
-        doubt = doubt_about(latest, [each.reason for each in report.doubts])
-        latest.doubted = bool(doubt)
-        standing, about = report.tries[report.standing], self._standing_doubt
-        if not about or replaces(latest, standing, about, doubt):
-            report.standing, self._standing_doubt = len(report.tries) - 1, doubt
-        elif (
-            not doubt
-            and latest.outcomes
-            and latest.outcomes[0].calls
-            and latest.outcomes[0].ending is Ending.CLEAN
-        ):
-            doubt = LEFT_OUT
-        if doubt and doubt.reason is PARSER and (quoted := self._quoted_by(latest)):
-            standing, about = report.tries[report.standing], self._standing_doubt or doubt
-            if replaces(quoted, standing, about, None):
-                report.doubts.append(doubt)
-                report.tries.append(quoted)
-                report.standing = len(report.tries) - 1
-                return None
-        return doubt
-
-    def _quoted_by(self, failed: Try) -> Try | None:
-        """The reply that a parser's error quotes, if all its calls can run."""
-        if not (text := quoted_reply(failed)):
-            return None
-        quoted = Try(self._tools, failed.profile, None)
-        quoted.quoted = True
-        message = {"role": "assistant", "content": text}
-        head = {"id": "chatcmpl-toolmend", "created": 0, "model": self._offer.model}
-        chunk = as_chunk(cast(Reply, {**head, "choices": [{"message": message}]}))
-        quoted.held += filter(None, [quoted.reply.feed(chunk)])
-        quoted.settle(None, done=True)
-        return quoted if quoted.outcomes[0].calls and not doubt_about(quoted, []) else None
 
     def _learn_reasoning(self, first: Try) -> None:
         """A closer with no opener shows that the model's prompt opens its reasoning."""
