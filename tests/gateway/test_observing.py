@@ -42,7 +42,7 @@ def test_metrics(start, upstream):
 
 def test_clients_cannot_grow_the_labels_or_the_ring(start, upstream):
     gateway = start("--upstream", upstream.url)
-    upstream.says("word " * 20_000)
+    upstream.says("word " * 40_000)
     for number in range(70):
         gateway.post("chat", model=f'm{number}"}}')
     assert sum(key[0] == "toolmend_requests_total" for key in samples(gateway)) == 51
@@ -75,6 +75,15 @@ def test_a_reply_that_is_too_large_keeps_its_row_and_pushes_nothing_out(start, u
     small, large = (detail(gateway, row) for row in finished(gateway, 2))
     assert small["record"]["delivered"][0]["content"] == "ok"
     assert (large["row"]["outcome"], large["record"]) == ("clean", None)
+
+
+def test_half_a_character_in_a_clean_reply_does_not_break_the_list(start, upstream):
+    gateway = start("--upstream", upstream.url)
+    upstream.says(completion("a \ud83d", reasoning_content="\ud83d"))
+    gateway.post("chat", model="m\ud83d", n=True)
+    gateway.post("chat")
+    record = json.loads(download(gateway, finished(gateway, 2)[1]))
+    assert (record["outcome"], record["delivered"][0]["content"]) == ("clean", "a \ud83d")
 
 
 def test_each_ending_has_its_own_outcome(start, upstream):

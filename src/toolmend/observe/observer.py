@@ -43,7 +43,10 @@ class Observer:
         report, error = visit.report, visit.error
         try:
             if report and report.tries and not (error and error.status < 500):
-                self._turn(visit, report)
+                is_plain = not error and self.board.keep_if_plain(visit, report)
+                outcome, model = CLEAN if is_plain else self._turn(visit, report), visit.model
+                self.board.tally.count(model, outcome, report)
+                self.metrics.count(visit.api, model, outcome, visit.added, report)
             elif error and not visit.path.startswith(_BROWSERS_OWN):
                 self._without_turn(visit, visit.describe(error))
             elif visit.provider:
@@ -51,7 +54,8 @@ class Observer:
         except Exception:
             _log.exception("a fault in toolmend while observing %s", printable(visit.path))
 
-    def _turn(self, visit: Visit, report: Report) -> None:
+    def _turn(self, visit: Visit, report: Report) -> str:
+        """Show a turn of which there is something to tell. Returns its outcome."""
         record = record_of(report, self._config, visit.describe)
         if visit.error:  # The gateway failed, so what the turn made ready may not have gone out.
             record.error, record.outcome = visit.describe(visit.error), ERROR
@@ -60,15 +64,14 @@ class Observer:
             self.board.row(visit, record.outcome, record),
             report.offer.request.get("tools"),
         )
-        self.board.keep(row, record, tools)
-        self.board.tally.count(record, report)
-        self.metrics.count(visit.api, record.model, record.outcome, visit.added, report)
+        self.board.keep(visit, row, record, tools)
         if record.repairs:
             self._log_steps(record)
             if self.recorder and report.delivery and len(record.repairs) > len(record.notes):
                 self.recorder.write(dumps(replace(record, time=stamp(row.time), tools=tools or [])))
         if record.error:
             self._failed(visit, record.error)
+        return record.outcome
 
     def _without_turn(self, visit: Visit, failure: Failure | None) -> None:
         """A request that passed through, or that ended before any was made of a model."""
@@ -80,7 +83,7 @@ class Observer:
             outcome = REFUSED
         row = self.board.row(visit, outcome, None)
         row.error = failure
-        self.board.keep(row, None, None)
+        self.board.keep(visit, row, None, None)
         if failure and outcome == REFUSED:
             line = f"refused {row.route} with status {failure.status}: {failure.cause}"
             fields = {"route": row.route, "status": failure.status}

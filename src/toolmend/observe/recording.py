@@ -20,7 +20,10 @@ def record_of(report: Report, config: Config, describe: Describe) -> Record:
     answers = [_answer(each, describe) for each in report.tries]
     record = Record(VERSION, offer.model, answers[0], answers[1:], report.standing)
     record.outcome, record.repairs = outcome_of(report, repairs), repairs
-    record.tool_choice, record.profile = offer.request.get("tool_choice"), _setting(report, config)
+    record.tool_choice, record.profile = (
+        offer.request.get("tool_choice"),
+        setting_of(report, config),
+    )
     record.delivered = _delivered(report)
     record.error = answers[report.standing].error if report.delivery else None
     if repairs:
@@ -67,7 +70,7 @@ def _delivered(report: Report) -> list[Shown]:
     ]
 
 
-def _setting(report: Report, config: Config) -> Setting:
+def setting_of(report: Report, config: Config) -> Setting:
     offer, hints, first = report.offer, report.offer.hints, report.tries[0]
     request, messages, declared = offer.request, offer.messages, offer.declared
     return Setting(

@@ -1,18 +1,14 @@
 """Finished requests, the oldest of which make room for the newest. It holds no prompt or key.
 
-- Everything is kept encoded, so the bound is exact, and a list is served without decoding.
+- Everything is kept encoded, so the bound is exact.
 - An agent sends the same tools with every request, so equal lists are stored once.
-- Cost: encoding the tools and comparing them with the lists of that length, and encoding the reply.
+- Cost: comparing the tools with the lists of that length.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
-
-from toolmend.observe.inspector.rows import Row
-from toolmend.observe.record import Record
-from toolmend.wire import dumps
 
 
 class _Tools(msgspec.Struct, gc=False, eq=False):
@@ -22,9 +18,9 @@ class _Tools(msgspec.Struct, gc=False, eq=False):
 
 class Kept(msgspec.Struct, gc=False):
     serial: int  # its place among all the requests that have finished
-    id: str
-    row: bytes
-    record: bytes = b""  # without its tools; empty if there was no turn, or it is too large
+    number: int  # its visit's
+    row: bytes  # empty if `record` is in the plain form, which holds the row too
+    record: bytes  # without its tools; empty if there was no turn, or it is too large
     tools: _Tools | None = None
 
 
@@ -39,14 +35,12 @@ class Ring:
     def __iter__(self) -> Iterator[Kept]:
         return iter(self._entries)
 
-    def add(
-        self, serial: int, row: Row, record: Record | None, tools: Sequence[object] | None
-    ) -> None:
-        kept = Kept(serial, row.id, dumps(row))
-        if record:
-            data, listed = dumps(record), dumps(tools) if tools else b""
-            if len(data) + len(listed) <= self._max_bytes // 4:
-                kept.record, kept.tools = data, self._share(listed) if listed else None
+    def fits(self, record: bytes, tools: bytes) -> bool:
+        """One request must not push out most of the others."""
+        return len(record) + len(tools) <= self._max_bytes // 4
+
+    def add(self, serial: int, number: int, row: bytes, record: bytes, tools: bytes) -> None:
+        kept = Kept(serial, number, row, record, self._share(tools) if tools else None)
         self._entries.append(kept)
         self._size += len(kept.row) + len(kept.record)
         while self._size > self._max_bytes or len(self._entries) > self._max_entries:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from toolmend.observe.record import Record
+from toolmend.observe.outcomes import CLEAN
 from toolmend.turn.report import Report
 
 MAX_MODELS = 200
@@ -24,11 +24,11 @@ class Tally:
     def __init__(self) -> None:
         self.scores: dict[str, Score] = {}
 
-    def count(self, record: Record, report: Report) -> None:
-        if not (score := self.scores.get(record.model)):
-            model = record.model if len(self.scores) < MAX_MODELS else ""
+    def count(self, model: str, outcome: str, report: Report) -> None:
+        if not (score := self.scores.get(model)):
+            model = model if len(self.scores) < MAX_MODELS else ""
             score = self.scores.setdefault(model, Score(model))
-        score.outcomes[record.outcome] += 1
-        if record.repairs:
-            kinds = {step.kind for step in record.repairs} - _NOT_FAULTS
+        score.outcomes[outcome] += 1
+        if outcome != CLEAN or report.notes:
+            kinds = {step.kind for step in report.repairs} - _NOT_FAULTS
             score.kinds.update(kinds | {each.reason.name for each in report.doubts})
