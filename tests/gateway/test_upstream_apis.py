@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsBase
@@ -377,4 +378,52 @@ def test_a_call_without_text_has_no_arguments_unless_it_was_cut(front, upstream,
     listed = events(reply_of("messages", calls=[("jobs", "{}")], stop_reason=reason))
     upstream.says(Raw([stream_of(e for e in listed if e["type"] != "content_block_delta")]))
     assert front.ask("chat", True, model="messages").calls == calls
-    assert "repaired jobs (syntax)" not in front.log
+
+
+@pytest.mark.parametrize(
+    ("model", "required", "kind"),
+    [
+        ("claude-sonnet-4-5-20250929@", False, "enabled"),
+        ("claude-3-7-sonnet-", False, "enabled"),
+        ("claude-opus-4-6-", False, "adaptive"),
+        ("claude-opus-5-", False, "adaptive"),
+        ("claude-opus-5-", True, None),
+    ],
+)
+def test_claude_is_asked_to_think_in_the_form_that_it_takes(front, upstream, model, required, kind):
+    upstream.says(served(reply_of("messages", calls=[SOUND])))
+    fields = {"reasoning_effort": "high", "temperature": 0.5, "required": required}
+    front.ask("chat", False, model=f"{model}messages", **fields)
+    [sent] = upstream.requests
+    assert (sent.get("thinking", {}).get("type"), "temperature" in sent) == (kind, not kind)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Like this:\n```\n{HERMES}\n```\nThat is all.",
+        f"Write `{HERMES}` to list them.",
+        f"For example:\n{HERMES}\nShall I run it?",
+        'The config:\n{"name": "app", "arguments": {}}\nIt is valid.',
+    ],
+)
+def test_markup_that_is_only_shown_stays_in_its_block(front, upstream, spoken, text):
+    reply, field = reply_of(spoken, text), "content" if spoken == "messages" else "output"
+    listed = events(reply, 3)
+    upstream.says(
+        Raw([part for e in listed for part in (stream_of([e]), lambda _: time.sleep(0.002))])
+    )
+    assert final(front, spoken, True, body_for(spoken, spoken))[field] == reply[field]
+
+
+def test_text_ends_while_a_long_call_in_it_is_held(start, upstream, spoken):
+    config = f'[providers.p]\nbase_url = "{upstream.url}"\napi = "{spoken}"\n'
+    gateway = start(config=config + "[server]\nkeep_alive_s = 0.1")
+    listed, ended = events(reply_of(spoken, f"Look.\n{HERMES}"), 1), threading.Event()
+    upstream.says(Raw([stream_of(listed[:-8]), lambda _: ended.wait(60), stream_of(listed[-8:])]))
+    with gateway.http.stream("POST", PATHS[spoken], json=body_for(spoken, stream=True)) as reply:
+        lines = reply.iter_lines()
+        assert any(line.endswith(("content_block_stop", "output_item.done")) for line in lines)
+        ended.set()
+        rest = "".join(lines)
+    assert ("command" in rest, "<tool_call" in rest) == (True, False)

@@ -79,10 +79,19 @@ class Passthrough(Translation):
         self._written: list[str] = []  # for the first waiting block
         self._owed: str | None = None  # the rest of that block's text, once it has ended
         self._differs = False
+        self._paused_at: tuple[int, int] | None = None  # a block, and its pieces so far
 
     def end_text(self) -> bytes:
-        """A block that the upstream has finished waits for its last words, to stay whole."""
-        return b"" if self._owed and not self._differs else super().end_text()
+        """Held text may prove to be no call, so its block stays open until the wait grows long."""
+        has_call = any(block.kind is Kind.CALL for block in self._waiting)
+        if self._open != "text" or (has_call and not self._owed):
+            return super().end_text()
+        self._paused_at = (self._index, len(self._parts))
+        return b""
+
+    def _end_paused_text(self) -> None:
+        if self._paused_at == (self._index, len(self._parts)):
+            self._close()
 
     def _take(self, delta: Message) -> None:
         if len(delta) == 1 and self._is_flowing and isinstance(text := delta.get("content"), str):

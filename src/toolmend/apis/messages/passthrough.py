@@ -40,6 +40,10 @@ class MessagesPassthrough(Passthrough, MessagesExchange):
             body = body | {"tool_choice": object_at(body, "tool_choice") | forced}
         return body
 
+    def keep_alive(self) -> bytes:
+        self._end_paused_text()
+        return super().keep_alive()
+
     def _adopt(self, head: Json) -> None:
         self._message |= head | {"content": [], "stop_reason": None, "stop_sequence": None}
 

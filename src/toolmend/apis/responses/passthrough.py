@@ -44,6 +44,10 @@ class ResponsesPassthrough(Passthrough, ResponsesExchange):
             body = body | {"tool_choice": {"type": origin.kind, "name": origin.name}}
         return body
 
+    def keep_alive(self) -> bytes:
+        self._end_paused_text()
+        return super().keep_alive()
+
     def _adopt(self, head: Json) -> None:
         own_id = {"id": self._response["id"]} if self._began_alone else {}
         self._response |= head | _UNFINISHED | own_id
