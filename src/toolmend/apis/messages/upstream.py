@@ -52,7 +52,8 @@ class MessagesCodec(BlockCodec):
     def _place_of_text(event: Json) -> object:
         delta = event.get("delta")
         is_text = type(delta) is dict and delta.get("type") == "text_delta"
-        return event.get("index") if is_text else None
+        is_delta = event.get("type") == "content_block_delta"
+        return event.get("index") if is_text and is_delta else None
 
     @staticmethod
     def _joined(run: list[Json]) -> Json:
