@@ -36,6 +36,8 @@ class Model:
         self.holding, self.held, self.all_open = False, 0, asyncio.Event()
 
     async def __call__(self, request):
+        if request.path != PATHS["chat"]:  # The gateway is asking what this server is.
+            raise web.HTTPNotFound
         body = await request.text()
         nonce = NONCE.findall(body)[-1]
         key = ("command", "cmd", None)[int(nonce[6:-1]) // 6 % 3]
