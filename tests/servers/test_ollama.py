@@ -24,7 +24,7 @@ HI = [{"role": "user", "content": "Hi"}]
 
 @pytest.fixture(scope="module", autouse=True)
 def models(ollama):
-    """`small` has a parser for tools but a short prompt, and `thinker` counts as one that thinks."""
+    """`small` has a parser for tools but a short prompt. `thinker` counts as one that thinks."""
     made = {"small": {"from": "smol", "parser": "qwen3-coder"}, "thinker": {"from": "smol"}}
     made["thinker"] |= {"renderer": "qwen3.5", "parser": "qwen3.5"}
     with httpx.Client(base_url=ollama.removesuffix("/v1"), trust_env=False) as http:

@@ -119,11 +119,7 @@ class _Pipe(Watched):
             visit.status = status = await transfer.answered()
             if 300 <= status < 400:
                 raise await upstream.refusal(transfer)
-            passed = {
-                name.lower(): upstream.secrets.blanked(value)
-                for name, value in transfer.headers.items()
-                if name.lower().startswith(_REPLY_HEADERS) and is_header_value(name + value)
-            }
+            passed = upstream.returned(transfer, _REPLY_HEADERS)
             if status >= 400:
                 body = upstream.secrets.blanked(await transfer.body(_MAX_ERROR_BYTES))
                 visit.fail(errors.from_body(status, body))
