@@ -158,7 +158,8 @@ def test_a_model_that_does_not_think_is_not_told_to(ollama, start):
 
 def test_its_own_client_loses_nothing(ollama, gateway):
     direct, client = sdk.Client(ollama.removesuffix("/v1")), sdk.Client(gateway.url)
-    assert client.list() == direct.list()
+    ours, own = ({model.model: model for model in each.list().models} for each in (client, direct))
+    assert ours == own
     assert client.show("smol").template == direct.show("smol").template
     assert client.show("smol").capabilities == ["completion", "tools"]
     options = {"temperature": 0, "num_predict": 4, "num_ctx": 8192}
