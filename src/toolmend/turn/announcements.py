@@ -1,6 +1,6 @@
 """Whether a reply ends by saying that it will act, as in "Now let me read the log:".
 
-A real answer must cost one request, so only the last sentence counts, and only by the table in
+A real answer must cost one request, so only its last sentence counts, and only by the table in
 `announcements.toml`. Cost: three searches of one sentence.
 """
 
@@ -24,19 +24,20 @@ def announces_a_call(prose: str) -> bool:
         return False  # the end of a list, a quotation or code
     line = line.translate(_PLAIN).strip("_ ").lower()
     line = _DECORATION.sub("", line)
-    starts = [each.end() for each in _SENTENCE_START.finditer(line, 0, len(line) - 1)]
-    sentence = line[max(starts, default=0) :].lstrip()
-    announcement, exception = _patterns()
+    ends = _SENTENCE_START.finditer(line, 0, len(line) - 1)
+    *_, before, last = [0, 0, *(each.end() for each in ends)]
+    announcement, exception, aside = _patterns()
+    sentence = line[before if aside.match(line, last) else last :].lstrip()
     return bool(announcement.search(sentence)) and not exception.search(sentence)
 
 
 @cache
-def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+def _patterns() -> tuple[re.Pattern[str], ...]:
     table = tomllib.loads(Path(__file__).with_name("announcements.toml").read_text("utf-8"))
-    intent, action, complete, exceptions = (
-        "|".join(table[name]) for name in ("intent", "action", "complete", "exceptions")
+    intent, action, complete, exceptions, asides = (
+        "|".join(table[name]) for name in ("intent", "action", "complete", "exceptions", "asides")
     )
     announcement = (
         rf"\b(?:{intent})\b(?:[,:]? [^ ,]{{1,24}}){{0,4}}?[,:]? (?:re-?)?(?:{action})|{complete}"
     )
-    return re.compile(announcement), re.compile(exceptions)
+    return re.compile(announcement), re.compile(exceptions), re.compile(asides)

@@ -6,7 +6,8 @@ Cost: a look at the last few messages, and more only if the last call has been m
 
 import re
 
-from toolmend.wire import Message, text_of
+from toolmend.repair.calls.candidates import parse_object
+from toolmend.wire import Message, ToolCall, text_of
 
 _TIMES = 3
 _LONGEST_CYCLE = 4
@@ -25,16 +26,24 @@ _Step = tuple[list[object], list[str]]
 
 def loop_note(messages: list[Message]) -> Message | None:
     recent = messages[-_MAX_MESSAGES:]
-    first_calls = [
-        each["tool_calls"][0].get("function") for each in recent if each.get("tool_calls")
-    ]
-    if not first_calls or first_calls.count(first_calls[-1]) < _TIMES:
+    calls = [each["tool_calls"][0] for each in recent if each.get("tool_calls")]
+    last = _meaning(calls[-1]) if len(calls) >= _TIMES else None
+    if not last or all(_meaning(each) != last for each in calls[-_LONGEST_CYCLE - 1 : -1]):
         return None
     steps = _last_steps(recent)
     for length in range(1, _LONGEST_CYCLE + 1):
         if steps and steps[: length * _TIMES] == steps[:length] * _TIMES:
             return {"role": "user", "content": f"{_REMINDER}\n{_NOTE}\n</system-reminder>"}
     return None
+
+
+def _meaning(call: ToolCall) -> object:
+    """A call without its id, the order of its keys or its spacing."""
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    return function.get("name"), (
+        isinstance(arguments, str) and parse_object(arguments)
+    ) or arguments
 
 
 def _last_steps(messages: list[Message]) -> list[_Step]:
@@ -46,7 +55,7 @@ def _last_steps(messages: list[Message]) -> list[_Step]:
         if role == "tool":
             results.append(_CHANGING.sub("", text.partition(_REMINDER)[0]).strip())
         elif calls := message.get("tool_calls"):
-            steps.append(([call.get("function") for call in calls], sorted(results)))
+            steps.append(([*map(_meaning, calls)], sorted(results)))
             results = []
         elif role not in ("system", "developer") and not text.startswith(_REMINDER):
             break

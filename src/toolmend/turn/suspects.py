@@ -41,9 +41,12 @@ def _has_escaped_lines(value: str, offer: Offer) -> bool:
 
 
 def _has_leaked_tag(value: str, offer: Offer) -> bool:
+    """A value that is nothing but a tag was not damaged by it: someone is searching for it."""
     if closer := _LAST_TAG.search(value):
-        return f"<{closer[1]}" not in value[: closer.start()]
-    return "\n" not in value.strip() and bool(_EDGE_TOKEN.search(value))
+        before = value[: closer.start()]
+        return bool(before.strip()) and f"<{closer[1]}" not in before
+    rest = _EDGE_TOKEN.sub("", value)
+    return rest != value and bool(rest.strip()) and "\n" not in rest.strip()
 
 
 def _is_misquoted(value: str, offer: Offer) -> bool:
