@@ -74,7 +74,7 @@ def as_explained(text, calls, finish):
     lines = text.strip("\n").split("\n") if text.strip() else []
     shown = [f"    {'' if n else 'text':4}  {line}" for n, line in enumerate(lines)]
     shown += [f"    call  {name} {arguments}" for name, arguments in calls]
-    return "\n".join(["  the client gets", *shown, f"    end   {finish or 'none'}", "  steps"])
+    return "\n".join(["  the client gets", *shown, f"    end   {finish or 'none'}", ""])
 
 
 @settings(max_examples=120)

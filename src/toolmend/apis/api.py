@@ -13,7 +13,7 @@ class Api:
     name: str
     route: str  # where a client posts a turn
     exchange: type[Exchange]  # the client's side
-    codec: type[Codec] | None = None  # the upstream's side
+    codec: type[Codec]  # the upstream's side
     # Other routes that take a turn's request, each with the answer that it gets without a model.
     lookups: Mapping[str, Callable[[Exchange], Json]] = field(default_factory=dict)
     passthrough: type[Exchange] | None = None  # the client's side, if the upstream speaks it too

@@ -8,6 +8,7 @@
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import cast
 
@@ -20,6 +21,7 @@ from toolmend.wire import ApiError, Json, loads
 # event could be changed to say what the whole run says.
 Join = Callable[[Json, str, list[str]], bool]
 
+_MAX_FAILED_RUNS = 16  # in one read, since each may take a pass over the rest of it
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:")
 _STRING = re.compile(
     rb'"(content|reasoning_content|reasoning|arguments|text|thinking|partial_json)": ?'
@@ -35,6 +37,9 @@ class Frame(msgspec.Struct):
     after: bytes
     key: str
 
+    def fits(self, event: bytes) -> bool:
+        return event.startswith(self.before) and event.endswith(self.after)
+
     def string_in(self, event: bytes) -> str | None:
         if not (event.startswith(self.before) and event.endswith(self.after)):
             return None
@@ -42,6 +47,25 @@ class Frame(msgspec.Struct):
             return _decode_string(event[len(self.before) - 1 : 1 - len(self.after)])
         except (ValueError, msgspec.DecodeError):
             return None
+
+    def run_in(self, events: list[bytes], start: int) -> list[str]:
+        """The strings of the events from `start` on that have this frame, or none if in doubt."""
+        # The run's end is guessed by halving, and the guess is then checked in one comparison.
+        length = 2
+        while start + length < len(events) and self.fits(events[start + length]):
+            length *= 2
+        beyond = min(start + length, len(events))
+        end = bisect_left(events, True, start + length // 2, beyond, key=lambda e: not self.fits(e))
+        inner = slice(len(self.before), -len(self.after))
+        pieces = [event[inner] for event in events[start:end]]
+        framed = (self.after + self.before).join(pieces)
+        if b"".join(events[start:end])[inner] != framed:
+            return []
+        try:
+            strings: list[str] = loads(b'["%b"]' % b'","'.join(pieces))
+        except ValueError:
+            return []  # something other than one string stood inside the frame
+        return strings if len(strings) == len(pieces) else []
 
 
 def frame_of(event: bytes) -> Frame | None:
@@ -71,7 +95,7 @@ class BodyReader:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         *blocks, rest = data.split(b"\n\n")
         events: list[Json] = []
-        position = unjoinable = 0
+        position, patience = 0, _MAX_FAILED_RUNS
         while position < len(blocks) and not (self.done or self.error):
             block, position = blocks[position], position + 1
             event = _object(block[6:]) if block[:7] == b"data: {" else _named(block)
@@ -79,12 +103,13 @@ class BodyReader:
                 self._read_lines([*block.split(b"\n"), b""], events)
                 continue
             events.append(event)
-            if unjoinable < position < len(blocks) and self._join:
-                key, strings = _run(block, blocks, position)
-                if len(strings) > 1 and _joined(event, key, strings, self._join):
+            frame = frame_of(block) if self._join and patience and position < len(blocks) else None
+            if self._join and frame and frame.fits(blocks[position]):
+                strings = frame.run_in(blocks, position - 1)
+                if strings and self._join(event, frame.key, strings):
                     position += len(strings) - 1
                 else:
-                    unjoinable = position + len(strings) - 1
+                    patience -= 1
         if rest:
             self._read_lines(rest.split(b"\n")[:-1], events)
         return events
@@ -174,25 +199,3 @@ def _named(block: bytes) -> Json | None:
     """An event of two lines, whose first is its name."""
     name, _, data = block.partition(b"\ndata: ")
     return _object(data) if name[:6] == b"event:" and 10 not in name else None
-
-
-def _run(first: bytes, blocks: list[bytes], position: int) -> tuple[str, list[bytes]]:
-    """The string of the first event, and of those after it that have the same frame around it."""
-    if not (frame := frame_of(first)):
-        return "", [b""]
-    before, after, start, end = frame.before, frame.after, len(frame.before), -len(frame.after)
-    strings = [first[start:end]]
-    for index in range(position, len(blocks)):
-        block = blocks[index]
-        if not (block.startswith(before) and block.endswith(after)):
-            break
-        strings.append(block[start:end])
-    return frame.key, strings
-
-
-def _joined(event: Json, key: str, strings: list[bytes], join: Join) -> bool:
-    try:
-        decoded = loads(b'["%b"]' % b'","'.join(strings))
-    except ValueError:
-        return False  # something other than one string stood inside a frame
-    return len(decoded) == len(strings) and join(event, key, decoded)

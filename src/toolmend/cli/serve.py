@@ -72,7 +72,7 @@ async def _serve(config: Config, options: "Options") -> None:
         gc.freeze()
         gc.set_threshold(20_000)
         # After freeing one large block, glibc keeps a request's pages for the next request.
-        bytes(4 * 1024 * 1024)
+        bytes(1024 * 1024)
         await stop.wait()
         _log.info("stopping when the open requests have finished; signal again to stop now")
         for number in signals:

@@ -13,7 +13,7 @@ from aiohttp import web
 from toolmend.apis.ollama import GENERATE, OLLAMA
 from toolmend.apis.ollama.client import timestamp
 from toolmend.gateway.answers import json_response
-from toolmend.gateway.intake import Intake, decoded
+from toolmend.gateway.intake import decoded
 from toolmend.gateway.passing import Passing
 from toolmend.gateway.turns import Turns
 from toolmend.observe.visit import Visit
@@ -29,14 +29,6 @@ METHODS = {
 }
 _LONGEST_LOAD_BYTES = 1024  # a longer chat is not decoded a second time to look
 _AT_ONCE = (0, "0", "0s", "0m", "0h")
-_READ = web.RequestKey("read", bytes)
-
-
-class RereadingIntake(Intake):
-    """It gives a turn the body that was read here to see whether it is one."""
-
-    async def read(self, request: web.BaseRequest) -> bytes:
-        return request.pop(_READ, None) or await super().read(request)
 
 
 @dataclass
@@ -68,9 +60,8 @@ class OllamaPages:
             profile = await self.turns.listings.profile(name, model, request.headers)
             if profile.api == "ollama":
                 return await self.passing.forward(request, data, visit)
-        request[_READ], visit.api = data, api.name
-        del data, body  # a stream may stay open for minutes
-        return await self.turns.answer(request, api, visit)
+        visit.api = api.name
+        return await self.turns.answer(request, api, visit, data)
 
     async def _models(self, request: web.BaseRequest) -> list[Json]:
         router, listings = self.turns.router, self.turns.listings

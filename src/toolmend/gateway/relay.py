@@ -3,15 +3,11 @@
 If the client hangs up, the handler is cancelled, which closes the upstream connection.
 """
 
-from collections.abc import Callable
-from functools import partial
 from time import perf_counter
-from typing import TypeVar
 
 from aiohttp import web
 
-from toolmend.apis.bridge import Bridge, Post
-from toolmend.apis.chat.upstream import ChatCodec
+from toolmend.apis.bridge import Bridge, Finish, Post
 from toolmend.apis.codec import Codec
 from toolmend.apis.exchange import Exchange
 from toolmend.apis.table import APIS
@@ -25,7 +21,6 @@ from toolmend.settings.profiles import Profile
 from toolmend.turn.turn import Turn
 from toolmend.wire import ApiError, dumps
 
-T = TypeVar("T")
 _HELD_SHARE = 1 / 3  # of keep_alive_s, once no status can be lost by speaking
 
 
@@ -37,12 +32,12 @@ class Relay(Watched):
         limits: Server,
         exchange: Exchange,
         turn: Turn,
+        as_sent: bytes = b"",
     ) -> None:
+        """`as_sent` is the exchange's request as the client encoded it, if that is at hand."""
         super().__init__(request, upstream, limits)
-        self._exchange, self._bridge = (
-            exchange,
-            Bridge(exchange, turn, _codec_for, upstream.redacted),
-        )
+        self._exchange, self._as_sent = exchange, as_sent
+        self._bridge = Bridge(exchange, turn, _codec_for, upstream.redacted)
         self._outlet = Outlet(request, exchange, self._bridge.keep_alive)
         self._answered = False  # whether the current try got a 200
         self._returned: dict[str, str] = {}  # the upstream's headers that the client gets
@@ -56,11 +51,14 @@ class Relay(Watched):
     async def run(self) -> web.StreamResponse:
         bridge, outlet = self._bridge, self._outlet
         try:
-            while isinstance(event := self._timed(bridge.next_event), Post):
-                await outlet.flush()
+            while isinstance(event := self._next_event(), Post):
+                if outlet.unsent:
+                    await outlet.flush()
                 error = await self._attempt(event)
                 if bridge.needs_data:
-                    outlet.unsent += self._timed(partial(bridge.end, error))
+                    began = perf_counter()
+                    outlet.unsent += bridge.end(error)
+                    self.added += perf_counter() - began
                 self._release(linger=not error and event.codec.body.done)
             if event.streamed:
                 return await outlet.end(event.data)
@@ -68,7 +66,8 @@ class Relay(Watched):
             whole = (
                 error_response(type(self._exchange), error) if error else json_response(event.data)
             )
-            whole.headers.update(self._returned)
+            if self._returned:
+                whole.headers.update(self._returned)
             return whole
         finally:
             outlet.close()
@@ -82,7 +81,9 @@ class Relay(Watched):
             headers = upstream.headers(
                 client, exchange.request, post.codec, exchange.forwarded_headers
             )
-            transfer = self._post(upstream.url(post.codec.path), headers, dumps(post.body))
+            is_unchanged = self._as_sent and post.body == exchange.request
+            data = self._as_sent if is_unchanged else dumps(post.body)
+            transfer = self._post(upstream.url(post.codec.path), headers, data)
             status = await transfer.answered()
             if exchange.returned_headers:
                 self._returned = upstream.returned(transfer, exchange.returned_headers)
@@ -109,13 +110,12 @@ class Relay(Watched):
             return False
         return not out or self._outlet.offer(out)
 
-    def _timed(self, step: Callable[[], T]) -> T:
+    def _next_event(self) -> Post | Finish:
         began = perf_counter()
-        result = step()
+        event = self._bridge.next_event()
         self.added += perf_counter() - began
-        return result
+        return event
 
 
 def _codec_for(profile: Profile) -> Codec:
-    api = APIS.get(profile.api)
-    return api.codec() if api and api.codec else ChatCodec()
+    return APIS[profile.api].codec()

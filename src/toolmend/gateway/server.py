@@ -17,8 +17,9 @@ from toolmend.apis.table import APIS, ROUTES
 from toolmend.gateway.access import Access
 from toolmend.gateway.answers import error_response
 from toolmend.gateway.clock import Clock
+from toolmend.gateway.intake import Intake
 from toolmend.gateway.listings import Listings
-from toolmend.gateway.ollama import METHODS, OllamaPages, RereadingIntake
+from toolmend.gateway.ollama import METHODS, OllamaPages
 from toolmend.gateway.outlet import BEGUN
 from toolmend.gateway.pages import Pages
 from toolmend.gateway.passing import Passing
@@ -73,7 +74,7 @@ class Gateway:
             )
         self.listings = Listings(self.router, self.upstreams)
         self.observer = Observer(config, Recorder(options.record) if options.record else None)
-        self.intake, self.lessons = RereadingIntake(config.server), Lessons()
+        self.intake, self.lessons = Intake(config.server), Lessons()
         self._pages = Pages(self.access, self.router, self.listings, self.observer)
         self.clock = Clock(config.server)
         self._turns = Turns(

@@ -12,6 +12,7 @@ import ssl
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from time import monotonic
 from typing import Self
 
 import pycurl
@@ -21,6 +22,7 @@ from yarl import URL
 _MAX_HELD_BYTES = 256 * 1024
 _MAX_IDLE = 256  # handles, and also connections
 _LINGER_S = 0.5
+_LULL_S = 0.0002
 _BLANK_LINES = (b"\r\n", b"\n")
 _OPTIONS: dict[int, int | str] = {
     pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
@@ -114,6 +116,7 @@ class Transfer:
         self._lines: list[bytes] = []
         self._held = bytearray()
         self._paused = False
+        self._last_piece = 0.0
         self._reader: Callable[[bytes], bool] | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
@@ -209,12 +212,17 @@ class Transfer:
 
     def _on_piece(self, data: bytes) -> int | None:
         held = self._held
-        if not held:
-            if self._reader:
-                self._loop.call_soon(self._flush)
-        elif len(held) >= _MAX_HELD_BYTES:
-            self._paused = True
-            return pycurl.WRITEFUNC_PAUSE
+        if held:
+            if len(held) >= _MAX_HELD_BYTES:
+                self._paused = True
+                return pycurl.WRITEFUNC_PAUSE
+        elif self._reader:
+            # A piece that comes after a lull is probably alone, so there is none to wait for.
+            if monotonic() - self._last_piece > _LULL_S:
+                self._give(self._reader, data)
+                self._last_piece = monotonic()
+                return None
+            self._loop.call_soon(self._flush)
         held += data
         return None
 
@@ -223,15 +231,19 @@ class Transfer:
             return
         data = bytes(self._held)
         self._held.clear()
+        self._give(self._reader, data)
+        if self._paused and self._handle and not (self._done.done() or self._failure):
+            self._paused = False
+            try:
+                self._handle.curl.pause(pycurl.PAUSE_CONT)
+            except pycurl.error as error:
+                self.fail(TransferError(error.args[-1]))
+
+    def _give(self, reader: Callable[[bytes], bool], data: bytes) -> None:
         try:
-            if not self._reader(data):
+            if not reader(data):
                 self._reader = None
                 self._wake()
-            if self._paused and self._handle and not self._done.done():
-                self._paused = False
-                self._handle.curl.pause(pycurl.PAUSE_CONT)
-        except pycurl.error as error:
-            self.fail(TransferError(error.args[-1]))
         except Exception as error:
             self.fail(error)
 

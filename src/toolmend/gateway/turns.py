@@ -44,8 +44,11 @@ class Turns:
     def __post_init__(self) -> None:
         self.store = Store(self.config.server.max_request_mb * MEGABYTE)
 
-    async def answer(self, request: web.BaseRequest, api: Api, visit: Visit) -> web.StreamResponse:
-        data = await self.intake.read(request)
+    async def answer(
+        self, request: web.BaseRequest, api: Api, visit: Visit, data: bytes | None = None
+    ) -> web.StreamResponse:
+        """`data` is the request's body, if that has been read already."""
+        data = data or await self.intake.read(request)
         began = perf_counter()
         body = decoded(data)
         if lookup := api.lookups.get(request.path):
@@ -61,12 +64,14 @@ class Turns:
         exchange = self._exchange(request, api, body, upstream, profile)
         self.router.remember(route, body.get("prompt_cache_key"), request.headers)
         visit.own_body = body if exchange.hints.native else None
+        is_as_sent = exchange.request is body and body["model"] == route.model
+        as_sent = data if is_as_sent and data.startswith(b'{"') else b""
         del data, body  # a stream may stay open for minutes
         exchange.request["model"] = route.model
         hints = replace(exchange.hints, review=True) if route.review else exchange.hints
         turn = Turn(Offer(exchange.request, hints), self.config, profile, upstream.provider.body)
         visit.report = report = turn.report()
-        relay = Relay(request, upstream, self.config.server, exchange, turn)
+        relay = Relay(request, upstream, self.config.server, exchange, turn, as_sent)
         relay.added = perf_counter() - began
         self.clock.relays.add(relay)
         try:

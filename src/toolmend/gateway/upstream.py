@@ -49,7 +49,7 @@ class Upstream:
         self._key = key or ""
         self._headers: dict[object, CIMultiDict[str]] = {}  # for each way of sending a key
         api = APIS.get(provider.api or "")
-        self._codec = (api and api.codec) or Codec
+        self._codec = api.codec if api else Codec
         hidden = [
             v for k, v in provider.headers.items() if any(w in k.lower() for w in _SECRET_HEADERS)
         ]

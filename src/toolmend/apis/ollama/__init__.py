@@ -7,4 +7,4 @@ from toolmend.apis.ollama.upstream import OllamaCodec
 
 OLLAMA = Api("ollama", "/api/chat", OllamaExchange, OllamaCodec)
 # It is not in the table of APIs, since an Ollama upstream gets this request unchanged.
-GENERATE = Api("ollama", "/api/generate", GenerateExchange)
+GENERATE = Api("ollama", "/api/generate", GenerateExchange, OllamaCodec)
