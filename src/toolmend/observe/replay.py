@@ -95,9 +95,9 @@ def _stream(text: str, request: Json | None, config: Config) -> Replayed | Unrea
     if not chunks:
         why = body.error and body.error.message
         return Unreadable(why or "it is not a record, a completion or a Chat Completions stream")
-    turn = turn_for_reply(request or {}, config, chunks[0].get("model"), streams=False)
+    turn = turn_for_reply(request or {}, config, chunks[0].get("model"), streams=True)
     turn.receive(chunks)
-    if isinstance(turn.next_event(), NeedData):
+    if not turn.report().delivery:  # A reply that repeats itself is over already.
         turn.end(body.error, done=body.done)
     return _lone(turn.report(), config)
 
