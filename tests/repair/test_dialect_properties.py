@@ -116,10 +116,10 @@ def test_a_value_may_hold_any_one_of_the_dialects_own_markers(form):
 
 
 def damaged(text, start, end):
-    """The marker at this place dropped, doubled, misspelled, and without its last character."""
+    """The marker at this place dropped, doubled, misspelled, and cut at every length."""
     marker = text[start:end]
     misspelled = re.sub(r"[^\W\d]", "", marker, count=1)
-    for written in ("", marker * 2, misspelled, marker[:-1]):
+    for written in ("", marker * 2, misspelled, *(marker[:n] for n in range(1, len(marker)))):
         yield text[:start] + written + text[end:]
 
 

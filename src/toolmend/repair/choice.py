@@ -117,6 +117,8 @@ class Choice:
 
     def _with_text(self, delta: Message, text: str, thought: str) -> Message:
         out: Message = {**delta, "content": text}
+        if not text:
+            del out["content"]
         if thought:
             out[self.reasoning_field] = (out.get(self.reasoning_field) or "") + thought
         return out

@@ -22,8 +22,9 @@ from toolmend.repair.calls.candidates import (
 )
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.choice import Choice
-from toolmend.repair.text.batch import ECHO, Batch, Entry, Reader
+from toolmend.repair.text.batch import ECHO, Attempt, Batch, BatchBuilder
 from toolmend.repair.text.layout import DRAFT, is_glued
+from toolmend.repair.text.phrases import Cue
 from toolmend.repair.text.traces import LAST_READ, Setting, traces
 from toolmend.wire import Ending, Repair
 
@@ -69,7 +70,7 @@ class _Reply:
     gap: bool  # an earlier call does not go out
 
 
-def _ended_cleanly(entry: Entry, reply: _Reply) -> str | None:
+def _ended_cleanly(entry: Attempt, reply: _Reply) -> str | None:
     if reply.ending is not Ending.CLEAN:
         return _UNCLEAN[reply.ending]
     return (
@@ -77,13 +78,13 @@ def _ended_cleanly(entry: Entry, reply: _Reply) -> str | None:
     )
 
 
-def _tool_is_allowed(entry: Entry, reply: _Reply) -> str | None:
+def _tool_is_allowed(entry: Attempt, reply: _Reply) -> str | None:
     if not entry.markup or entry.markup[0].problem or entry.markup[0].tool:
         return None
     return "it does not name exactly one tool that the request allows"
 
 
-def _stands_together(entry: Entry, reply: _Reply) -> str | None:
+def _stands_together(entry: Attempt, reply: _Reply) -> str | None:
     if not (group := entry.group):
         return None
     if len(reply.batch.groups) > 1:
@@ -94,14 +95,16 @@ def _stands_together(entry: Entry, reply: _Reply) -> str | None:
         return "it has no markers and does not end the reply"
     if group.after[:1] == " " and group.trailing[:1].islower() and group.after[1] != "\n":
         return "a sentence may go on after it"
+    if group.introduced is Cue.UNCLEAR:
+        return "the words before it may only show it"
     return entry.unsure
 
 
-def _batch_is_whole(entry: Entry, reply: _Reply) -> str | None:
+def _batch_is_whole(entry: Attempt, reply: _Reply) -> str | None:
     return "an earlier call of the reply did not go out" if reply.gap else None
 
 
-def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
+def _has_one_reading(entry: Attempt, reply: _Reply) -> str | None:
     if not (group := entry.group):
         return None
     if entry.markup[-1] is group.calls[-1] and group.trailing:
@@ -115,7 +118,7 @@ def _has_one_reading(entry: Entry, reply: _Reply) -> str | None:
     return entry.markup[0].problem
 
 
-def _nothing_is_left_over(entry: Entry, reply: _Reply) -> str | None:
+def _nothing_is_left_over(entry: Attempt, reply: _Reply) -> str | None:
     """`calls/` judges this. A structured call that fails it still goes out, as it came."""
     return entry.candidate.problem if entry.markup else None
 
@@ -132,7 +135,7 @@ class Condition(Enum):
 
 
 # Each gives the reason that a call fails it, or None.
-CONDITIONS: dict[Condition, Callable[[Entry, _Reply], str | None]] = {
+CONDITIONS: dict[Condition, Callable[[Attempt, _Reply], str | None]] = {
     Condition.ENDING: _ended_cleanly,
     Condition.TOOL: _tool_is_allowed,
     Condition.PLACE: _stands_together,
@@ -150,9 +153,9 @@ def settle(
     choices: list[Choice], endings: list[Ending], tools: Toolbox, *, split: bool
 ) -> list[Outcome]:
     """The outcome of each choice. They share one budget."""
-    reader = Reader(tools, split=split)
+    builder = BatchBuilder(tools, split=split)
     tails = [choice.finish() for choice in choices]
-    batches = [_read(choice, reader) for choice in choices]
+    batches = [_read(choice, builder) for choice in choices]
     meant = [each.candidate for batch in batches for each in batch.entries if not each.shown]
     over_budget = (
         sum(each.recovered for each in meant) > MAX_RECOVERED_CALLS
@@ -164,19 +167,27 @@ def settle(
     ]
 
 
-def _read(choice: Choice, reader: Reader) -> Batch:
+def _read(choice: Choice, builder: BatchBuilder) -> Batch:
     try:
-        return reader.read(choice.drafts, choice.scanner, choice.reasoning)
+        return builder.read(choice.drafts, choice.scanner, choice.reasoning)
     except Exception as error:
         drafts = [each for each in choice.drafts if not each.void]
         calls = [Call(each.name, "".join(each.fragments), each.id, each.fields) for each in drafts]
         refusal = Repair("fault", f"repair raised {type(error).__name__}", "the reply", False)
-        return Batch([Entry(Candidate(call, [call])) for call in calls], repairs=[refusal])
+        return Batch([Attempt(Candidate(call, [call])) for call in calls], repairs=[refusal])
 
 
 def _decide(
     choice: Choice, batch: Batch, tail: tuple[str, str], ending: Ending, *, over_budget: bool
 ) -> Outcome:
+    if ending is Ending.CLEAN and not over_budget and len(batch.entries) == 1:
+        only = batch.entries[0].candidate
+        if only.valid and not (batch.repairs or only.repairs or only.problem):
+            # The ordinary reply: one valid structured call meets every condition.
+            calls = only.calls
+            return Outcome(
+                ending, calls=calls, sound=[*calls], text=tail[0], prose=tail[0], reasoning=tail[1]
+            )
     meant = [each.candidate for each in batch.entries if not each.shown]
     if ending is Ending.AT_LIMIT and not all(each.valid for each in meant):
         ending = Ending.LENGTH
@@ -215,7 +226,7 @@ def _decide(
     return outcome
 
 
-def _release_text(outcome: Outcome, entry: Entry, failures: Failures) -> list[Call]:
+def _release_text(outcome: Outcome, entry: Attempt, failures: Failures) -> list[Call]:
     candidate, call = entry.candidate, entry.markup[0]
     # The client can answer a call that surely names its tool and only misses the schema.
     exact = call.tool and call.tool.name == candidate.written.name and not call.weak

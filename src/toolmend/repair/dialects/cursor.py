@@ -56,6 +56,11 @@ class TextCall:
     sealed: bool = True  # a closer ends it, so the text after it cannot be part of it
     arguments_read: bool = False
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What equal calls share. The written name may hold a counter."""
+        return self.tool.name if self.tool else self.name, self.arguments
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dialect(ABC):

@@ -30,7 +30,7 @@ _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _CDATA_START = markers("<![CDATA[")
 _CDATA_END = re.compile(r"\]\]>\s*</")
 _FIRST_SIGN = re.compile(r"[`\n<◂]")
-_LAST_TAG = re.compile(r"</([\w:-]+)>?\s*\Z")
+_LAST_TAG = re.compile(r"[<◂](?:\\?/([^<>◂▸\n]*+)[>▸]?)?\s*+\Z")
 
 
 class _Sign(Enum):
@@ -195,8 +195,8 @@ class _Value:
     def _without_closer(self, end: int) -> str:
         raw = self._until(end, end)
         last_tag = _LAST_TAG.search(raw[-80:])
-        if self.pairs or (last_tag and f"<{last_tag[1]}" not in raw):
-            raise Mismatch  # the closer was misspelled, or the value ends in a stray tag?
+        if self.pairs or (last_tag and not (last_tag[1] and f"<{last_tag[1]}" in raw)):
+            raise Mismatch  # the closer was cut or misspelled, or the value ends in a stray tag?
         if raw.endswith(("\n\n", "\n\r\n")):
             raise Mismatch  # the closer's line is empty, or the value ends in a newline?
         # With no closer to mark it off, the last newline is the gap between elements.
@@ -222,7 +222,12 @@ class _Value:
         if self.row.layout != "cdata" or not cursor.sees(_CDATA_START):
             return self.start
         end = _CDATA_END.search(cursor.text, self.start)
-        return end.start() if end else cursor.ran_out()
+        if not end:
+            cursor.ran_out()
+        before, _, last = cursor.text[self.start : end.start()].rpartition("<![CDATA[")
+        if before.endswith(">") and not last.startswith(">"):
+            raise Mismatch  # this section's end was damaged, and that one ends a later value?
+        return end.start()
 
     def _is_next_parameter(self, match: re.Match[str]) -> bool:
         key, starts_line = match["key"], self.cursor.text[match.start() - 1] == "\n"

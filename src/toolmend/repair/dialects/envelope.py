@@ -52,7 +52,7 @@ class Envelope(Dialect):
                 raise Mismatch
             value = loads(cursor.literal())
             if key in NAME_KEYS:
-                name = str(value)
+                name = str(value).replace("\\_", "_")
                 cursor.tool(self, name)
                 if cursor.framed:
                     return cursor.commit(self, name)
@@ -79,6 +79,8 @@ class Envelope(Dialect):
             raise Mismatch
         name = loads(members.pop(name_key))
         del own[name_key]
+        if "\\_" in name and not any("\\_" in text for text in own.values()):
+            name = name.replace("\\_", "_")  # Markdown's escape, which no value may share
         tool = cursor.tools.resolve(name)
         declared = tool.schema.properties if tool else frozenset()
         key = next(iter(own)) if len(own) == 1 else ""

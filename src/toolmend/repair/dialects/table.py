@@ -429,6 +429,7 @@ _WEAK: tuple[Dialect, ...] = (
         for label in ("python", "py", "plaintext", "text", "function", "tool")
     ),
     _weak_frame("fence", "```$blanks\n $ahead$name(", "```", Place.ANSWER, Keywords),
+    _weak_frame("fence", "`$ahead[ $callee(", "`", Place.ANSWER, Frame),
     _CALL_SYNTAX,
     Keywords(
         name="MiniMax",

@@ -6,6 +6,7 @@
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from toolmend.repair.calls.assembly import Draft
 from toolmend.repair.calls.candidates import Call, CallMender, Candidate, label
@@ -13,15 +14,17 @@ from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.dialects.cursor import TextCall
 from toolmend.repair.text.echo import Echoes, Undecided
 from toolmend.repair.text.embedded import embedded_call
-from toolmend.repair.text.layout import DRAFT, Group, asks, groups_of, introduction
+from toolmend.repair.text.layout import DRAFT, Group, asks, groups_of, introduction, shows
 from toolmend.repair.text.phrases import Cue
 from toolmend.repair.text.repeats import MAX_EQUAL, Written, equal, equal_runs
 from toolmend.repair.text.runs import CUT, QUOTED, Refusal
 from toolmend.repair.text.scanner import Said, Scanner, State
-from toolmend.repair.text.traces import Setting, traces
+from toolmend.repair.text.traces import Setting, is_only_a_call, traces
 from toolmend.wire import Repair, loads
 
 ECHO = "it repeats a user or tool message, or another part of the prompt"
+UNREADABLE = "it is in no form that can be read"
+_NO_STEP = (Cue.EXAMPLE, Cue.HINT, Cue.RECAP)  # no later call depends on what these introduce
 _REMOVED = {
     "reasoning": "moved a reasoning block to the reasoning field",
     "closer": "removed a reasoning closer that had no opener",
@@ -30,7 +33,7 @@ _REMOVED = {
 
 
 @dataclass
-class Entry:
+class Attempt:
     """One written call."""
 
     candidate: Candidate
@@ -42,7 +45,7 @@ class Entry:
 
 @dataclass
 class Batch:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[Attempt] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     repairs: list[Repair] = field(default_factory=list)
     echoed: list[str] = field(default_factory=list)
@@ -50,10 +53,14 @@ class Batch:
     stray: bool = False  # markup that was probably meant went out as prose
 
 
-class Reader:
+class BatchBuilder:
     def __init__(self, tools: Toolbox, *, split: bool) -> None:
         self._tools, self._offer = tools, tools.offer
-        self._mender, self._echoes = CallMender(tools, split=split), Echoes(tools.offer)
+        self._mender = CallMender(tools, split=split)
+
+    @cached_property
+    def _echoes(self) -> Echoes:
+        return Echoes(self._offer)
 
     def read(self, drafts: list[Draft], scanner: Scanner | None, reasoning: list[str]) -> Batch:
         batch = Batch()
@@ -101,7 +108,7 @@ class Reader:
                 mended = self._candidate(call, draft)
                 if not mended.problem:
                     mended.written, candidate = candidate.written, mended
-            batch.entries.append(Entry(candidate))
+            batch.entries.append(Attempt(candidate))
 
     def _candidate(self, call: TextCall, draft: Draft | None = None) -> Candidate:
         written = Call(self._offer.own_name(call.name), call.arguments)
@@ -123,13 +130,13 @@ class Reader:
         placed = [(call, group) for group in groups for call in group.calls]
         has_prose = any(group.before.strip() or group.trailing for group in groups)
         written = [
-            (call.name, call.written if call.problem else call.arguments) for call, _ in placed
+            (call.name, call.written) if call.problem else call.identity for call, _ in placed
         ]
         for run in self._runs(batch, written):
             (call, group), last = placed[run[0]], placed[run[-1]][1]
             if last is not group:  # the prose between the copies is part of the loop
                 group.after = group.trailing = ""
-            entry = Entry(self._candidate(call), [placed[at][0] for at in run], group)
+            entry = Attempt(self._candidate(call), [placed[at][0] for at in run], group)
             earlier = batch.entries[-1] if batch.entries else None
             entry.shown = group.shown or self._follows_shown(group, earlier)
             if not entry.shown:
@@ -144,14 +151,14 @@ class Reader:
             batch.gap = self._has_gap(batch.groups[0].before, calls, refusals)
 
     @staticmethod
-    def _follows_shown(group: Group, earlier: Entry | None) -> str | None:
+    def _follows_shown(group: Group, earlier: Attempt | None) -> str | None:
         """What goes on from a shown call is shown too, unless the model says that it now acts."""
         if not earlier or not earlier.shown or earlier.shown == DRAFT or not earlier.candidate.tool:
             return None
         acts = earlier.group is not group and introduction(group.before, weak=False) is Cue.ACTING
         return None if acts else "it goes on from markup that is only shown"
 
-    def _compare_with_prompt(self, batch: Batch, entry: Entry, *, has_prose: bool) -> None:
+    def _compare_with_prompt(self, batch: Batch, entry: Attempt, *, has_prose: bool) -> None:
         call, discussed = entry.markup[0], self._tools.offer.discussed
         markup = call.opener + call.body
         try:
@@ -170,7 +177,7 @@ class Reader:
         weak, made = calls[0].weak, [(call.name, call.arguments) for call in calls]
 
         def is_example(before: str) -> bool:
-            return not weak and introduction(before, weak=False) in (Cue.EXAMPLE, Cue.HINT)
+            return not weak and introduction(before, weak=False) in _NO_STEP
 
         for refusal in refusals:
             lost = [(each.name, each.arguments) for each in refusal.calls]
@@ -205,9 +212,13 @@ class Reader:
 
     def _unread(self, batch: Batch, scanner: Scanner) -> None:
         """For an answer in which no call was held."""
+        prose = scanner.prose()
+        if not (scanner.refusals or self._offer.wants_json) and is_only_a_call(prose, self._tools):
+            batch.stray = True
+            _refuse(batch, UNREADABLE, "text")
+            return
         if not (scanner.refusals or scanner.met_markup):
             return
-        prose = scanner.prose()
         if scanner.refusals and scanner.state is not State.VERBATIM:
             batch.stray = any(each.doubt for each in scanner.refusals) and not asks(prose)
             return
@@ -215,9 +226,9 @@ class Reader:
         if named and named[0].setting is not Setting.BARE:
             _refuse(batch, QUOTED)
         elif named:
-            shown = introduction(prose[: named[0].start], weak=False) not in (None, Cue.ACTING)
+            shown = shows(prose[: named[0].start])
             batch.stray = not (shown or self._offer.wants_json or asks(prose[named[0].start :]))
-            _refuse(batch, "it is in no form that can be read", "text" if batch.stray else "quoted")
+            _refuse(batch, UNREADABLE, "text" if batch.stray else "quoted")
 
 
 def _opens_before(lead: str, call: TextCall) -> bool:

@@ -1,9 +1,11 @@
 """A structured call that still holds a dialect's markup, because the server parsed half of it.
 
-- The name may hold the whole call, or the argument text may be the call's parameter tags.
+- The name may hold the whole call, or the argument text may be its tags or keywords.
 - What the server took off is put back, and the ordinary grammars must read all of it as one call.
 - Cost: two short checks for an ordinary call.
 """
+
+import re
 
 from toolmend.repair.calls.toolbox import Toolbox
 from toolmend.repair.dialects.cursor import Cursor, Cut, Mismatch, Place, TextCall
@@ -27,15 +29,15 @@ _AROUND_ARGUMENTS = (
     "<{name}>{body}</{name}>",
     "<|tool_call>call:{name}{body}<tool_call|>",
     "{body}",
+    "{name}({body})",
 )
+_TAG_OR_KEYWORD = re.compile(r"\s{0,16}+(?:<|\w{1,64}+ ?=)")
 
 
 def embedded_call(name: str, arguments: str, tools: Toolbox) -> TextCall | None:
     if name.rstrip().endswith((">", ")", "}")) and arguments.strip() in ("", "{}"):
         forms, named = _AROUND_NAME, None
-    elif (
-        arguments[:16].lstrip().startswith("<") or '<|"|>' in arguments[:144].partition(":")[2][:6]
-    ):
+    elif _TAG_OR_KEYWORD.match(arguments) or '<|"|>' in arguments[:144].partition(":")[2][:6]:
         forms, named = _AROUND_ARGUMENTS, tools.resolve(name)
         if not named or named.name in tools.offer.hints.freeform:
             return None

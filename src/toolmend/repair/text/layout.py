@@ -12,6 +12,7 @@ from functools import cached_property
 
 from toolmend.repair.dialects.cursor import TextCall
 from toolmend.repair.dialects.registry import registry
+from toolmend.repair.text.grammar import CLAUSE_END, acts, mood
 from toolmend.repair.text.phrases import Cue, cues, predicate_at
 from toolmend.repair.text.quoting import LIST_ITEM
 from toolmend.repair.text.runs import IN_SENTENCE, QUOTED
@@ -24,7 +25,6 @@ _LEAD_SENTENCES = 3
 _SENTENCE_END = re.compile(
     r"[.!?。！？\n](?<!e\.g\.)(?<!i\.e\.)(?<!z\. B\.)(?<!\bz\.)(?:\s++|\Z|(?<![.!?]))"
 )
-_CLAUSE_END = re.compile(r"[,;，；、—]| (?:so|but) ")
 _CODE = re.compile(r"`[^`\n]{1,200}+`")
 _QUESTION_MARK = re.compile(r"[?؟](?![\w=.&/])|？")
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
@@ -41,6 +41,7 @@ _INTRODUCTIONS = {
     Cue.HYPOTHETICAL: "it is introduced as something that could be done",
     Cue.REFUSAL: "it follows a refusal to make a call",
     Cue.QUESTION: "it waits for the user's answer",
+    Cue.RECAP: "it is introduced as an earlier call",
     Cue.HINT: "it is introduced as an example",
 }
 DRAFT = "it is a draft inside reasoning"
@@ -58,6 +59,10 @@ class Group:
     def shown(self) -> str | None:
         """Why the calls are text, if they are."""
         return next(filter(None, (sign(self) for sign in _SIGNS)), None)
+
+    @cached_property
+    def introduced(self) -> Cue | None:
+        return introduction(self.before, weak=self.calls[0].weak) if self.before else None
 
     @cached_property
     def trailing(self) -> str:
@@ -110,9 +115,29 @@ def asks(prose: str) -> bool:
 
 
 def introduction(before: str, *, weak: bool) -> Cue | None:
-    """The phrase that decides what the end of this prose introduces. The nearest one does."""
+    """What the end of this prose introduces. A listed phrase that shows outweighs the grammar."""
     near = before[-_NEAR:].rstrip()
-    for distance, sentence in enumerate(reversed(_sentences(near)[-_LEAD_SENTENCES:])):
+    sentences = _sentences(near)[-_LEAD_SENTENCES:]
+    cue = _nearest_phrase(near, sentences, weak=weak)
+    if cue in _INTRODUCTIONS or not near.rstrip("*_").endswith((":", "：")):
+        return cue
+    by_grammar = mood(sentences[-1])
+    if cue and by_grammar in (Cue.EXAMPLE, Cue.HYPOTHETICAL, Cue.RECAP) and _acts(sentences[-1]):
+        return Cue.UNCLEAR
+    return by_grammar or cue
+
+
+def shows(before: str) -> bool:
+    """Whether the end of this prose surely introduces markup that is only shown."""
+    return introduction(before, weak=False) in _INTRODUCTIONS
+
+
+def _acts(sentence: str) -> bool:
+    return Cue.ACTING in cues(CLAUSE_END.split(sentence)[-1])
+
+
+def _nearest_phrase(near: str, sentences: list[str], *, weak: bool) -> Cue | None:
+    for distance, sentence in enumerate(reversed(sentences)):
         leads_on = sentence.endswith((":", "：")) or not (distance or near.endswith((".", "。")))
         if not leads_on and has_sign(sentence):
             continue  # it has its own sample, and introduces nothing else
@@ -123,7 +148,8 @@ def introduction(before: str, *, weak: bool) -> Cue | None:
             found.remove(Cue.HINT)  # "Some are missing, for example a.py." has had its example
         if distance:  # ordinary work follows "I can't run it" too, unless the call has no markers
             found -= {Cue.HINT} if weak else {Cue.HINT, Cue.REFUSAL, Cue.HYPOTHETICAL}
-        if Cue.ACTING in found and (found <= {Cue.ACTING, Cue.HINT} or _ends_in_acting(sentence)):
+        only_acts = Cue.ACTING in found and found <= {Cue.ACTING, Cue.HINT}
+        if only_acts or (found and _ends_in_acting(sentence)):
             return Cue.ACTING
         if cue := next((each for each in _INTRODUCTIONS if each in found), None):
             return cue
@@ -135,9 +161,9 @@ def _sentences(prose: str) -> list[str]:
 
 
 def _ends_in_acting(sentence: str) -> bool:
-    *earlier, last = _CLAUSE_END.split(sentence)
+    *earlier, last = CLAUSE_END.split(sentence)
     found = set(cues(last))
-    return bool(earlier) and found - {Cue.HINT} == {Cue.ACTING}
+    return bool(earlier) and (found - {Cue.HINT} == {Cue.ACTING} if found else acts(last))
 
 
 def _enclosed(group: Group) -> str | None:
@@ -189,11 +215,6 @@ def _after_invented_turn(group: Group) -> str | None:
     return "it follows an invented user turn" if roles[-2:] == [True, False] else None
 
 
-def _introduced(group: Group) -> str | None:
-    cue = introduction(group.before, weak=group.calls[0].weak)
-    return cue and _INTRODUCTIONS.get(cue)
-
-
 def _explained(group: Group) -> str | None:
     found = [cue for each in _sentences(group.trailing[:_NEAR])[:2] for cue in cues(each)]
     is_remark = found and found[0] in (Cue.EXAMPLE, Cue.WARNING, Cue.REFUSAL)
@@ -214,7 +235,7 @@ _SIGNS: tuple[Callable[[Group], str | None], ...] = (
     _in_sentence,
     lambda group: ASKS if group.asked else None,
     _after_invented_turn,
-    _introduced,
+    lambda group: group.introduced and _INTRODUCTIONS.get(group.introduced),
     _explained,
     _nameless_in_prose,
 )

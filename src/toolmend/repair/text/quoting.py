@@ -22,6 +22,7 @@ _QUOTED_LINE = re.compile(
 _HTML_LINE = re.compile(r"[ \t]*+(?:(?:[-*+]|\d{1,9}[.)]) ++)?(<pre\b|<code\b|<!--)")
 _QUOTES = {"“": "”", "„": "“", "«": "»", "「": "」", "『": "』"}
 _INLINE = re.compile(r"`+|\\[\"\\]|[\"“”„«»「」『』']")
+_STRAY_TICK = re.compile(r" ` [^\W\d][^`\n]*+\Z")  # a word of its sentence, which opens no span
 _SENTENCE_ENDS = tuple(".!?。！？")
 _ABBREVIATIONS = ("e.g.", "i.e.", " ex.", " vs.")
 _DATA_BEFORE = ('":', "':", ",", "[", "{", "(", "=")
@@ -117,7 +118,8 @@ class Quoting:
     @property
     def inline(self) -> str:
         """What would close the span that is open on this line, if one is."""
-        return "" if self._in_code else self._inline
+        stray = self._inline == "`" and _STRAY_TICK.search(self.recent)
+        return "" if self._in_code or stray else self._inline
 
     @property
     def quoted_line(self) -> bool:

@@ -180,7 +180,7 @@ class Scanner:
     def _watch_for_loop(self) -> None:
         latest = [*self.held[-8 * MAX_EQUAL :], *self.undecided]
         calls = [each for each in latest if isinstance(each, TextCall) and each.arguments_read]
-        self.loop = calls if is_loop([(each.name, each.arguments) for each in calls]) else []
+        self.loop = calls if is_loop([each.identity for each in calls]) else []
 
     def _verbatim(self) -> None:
         self._say(len(self._cursor.text))

@@ -31,6 +31,11 @@ _NAME_KEY = re.compile(r"(?:name|tool|action|function)[\"'] ?:")
 _NAME = re.compile(r"\w[\w.-]{0,127}+")
 _SENTENCE_END = re.compile(r"[.!?:。！？：]\Z|(?:[^\W\d_]{1,32}+,? ){2}[^\W\d_]{1,32}+\Z")
 LONE_TAG = re.compile(r"\s*+<[^/<>=\s]{1,64}+>\s*+")
+_ONLY_TAGS = re.compile(r"(?:\s*+(?:<[^<>\n]{1,64}+>|\[/?[A-Z_]{4,24}+\])){2,8}+\s*+")
+_CALL_START = re.compile(
+    r"[\s`\[]{0,8}+(?:(?P<call>[\w.\\-]{1,128}+)\(|<(?P<tag>[\w.-]{1,128}+) \w{1,64}+=)"
+)
+_PRINTED = re.compile(r" at 0x[0-9a-fA-F]|^>>> ")  # Python's prompt, or an object that it printed
 LAST_READ = 65536
 _MAX_SIGNS = 256
 _REACH = 256
@@ -66,6 +71,16 @@ def has_sign(prose: str) -> bool:
     return bool(_SIGN.search(prose))
 
 
+def is_only_a_call(prose: str, tools: Toolbox) -> bool:
+    """Whether the whole answer is an empty frame, or is shaped like a call to an allowed tool."""
+    if _ONLY_TAGS.fullmatch(prose):
+        return has_sign(prose)
+    start = _CALL_START.match(prose)
+    if not start or not tools.has((start["call"] or start["tag"]).replace("\\_", "_")):
+        return False
+    return "```" not in start[0] and prose.rstrip("`];\n ").endswith(")" if start["call"] else ">")
+
+
 def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
     search, fences, counted = (_SHAPE if weak else _SIGN).search, 0, 0
     position = max(len(prose) - LAST_READ, 0)
@@ -83,7 +98,7 @@ def traces(prose: str, *, weak: bool = False) -> Iterator[Trace]:
         counted, line = start, prose[start:position]
         near = prose[max(start, sign.start() - _REACH) : sign.end() + _REACH]
         in_code = prose.count("`", start, sign.start()) % 2 == 1
-        if fences % 2 == 1 or line.startswith(("    ", "\t", "> ")):
+        if fences % 2 == 1 or line.startswith(("    ", "\t", "> ")) or _PRINTED.search(near):
             yield Trace(start, near.partition("\n```\n")[0], Setting.BLOCK)
         elif not (in_code or _is_sentence(line, sign.start() - start)):
             yield Trace(start, near, Setting.BARE)
