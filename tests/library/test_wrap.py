@@ -1,9 +1,11 @@
 """`wrap`, through each way that the SDK offers to make a request."""
 
 import asyncio
+import json
 import subprocess
 import sys
 
+import httpx
 import openai
 import pytest
 from pydantic import BaseModel
@@ -100,6 +102,21 @@ def test_closing_a_stream_closes_its_connection(upstream):
     with client.chat.completions.create(**request(), stream=True) as stream:
         next(stream)
     assert upstream.hung_up.wait(10)
+
+
+def test_reasoning_goes_back_as_ollamas_chat_completions_reads_it():
+    sent = []
+
+    def answer(request):
+        sent.append(json.loads(request.content))
+        return httpx.Response(200, json=completion("Hi."))
+
+    http = httpx.Client(transport=httpx.MockTransport(answer))
+    client = openai.OpenAI(base_url="http://localhost:11434/v1", api_key="k", http_client=http)
+    user = {"role": "user", "content": "Go."}
+    earlier = {"role": "assistant", "content": "A.", "reasoning_content": "Hm."}
+    toolmend.wrap(client).chat.completions.create(model="m", messages=[user, earlier, user])
+    assert sent[0]["messages"][1] == {"role": "assistant", "content": "A.", "reasoning": "Hm."}
 
 
 def test_wrong_arguments_say_what_is_wanted():

@@ -7,6 +7,7 @@ from toolmend.repair.verdict import Verdict
 
 SHOWN = {
     "conditional": [
+        "Once you have an id, one short example would be:",
         "Given write access, the bot would've issued:",
         "Someone less careful could easily run this:",
         "Ein anderes Modell hätte wohl Folgendes geschickt:",
@@ -139,6 +140,7 @@ UNCLEAR = [
     "I ran this, with no luck at all:",
     "The script might use an old path:",
     "I won't stand for this:",
+    "The simplest way could be:",
 ]
 
 

@@ -1,4 +1,4 @@
-"""Rule 2, case by case: damage that has one reading, and what must stay text."""
+"""Calls written as text, case by case: damage that has one reading, and what must stay text."""
 
 import pytest
 

@@ -78,6 +78,9 @@ def test_a_stall_ends_in_the_call(gateway, upstream, api, stream, first, told):
         "I could delete it. Shall I run the clean-up?",
         "I'll add the test once you have merged.",
         "Let me explain why it fails.",
+        "Opening it in binary mode avoids the error.",
+        "I must admit that the tests are good.",
+        "Теперь откройте порт и проверьте его.",
         'It stopped after "Let me check the file:", which is the bug.',
         "Steps:\n1. Open the file\n2. Let's run the tests",
         "Run this:\n\n```sh\nmake\n```",
@@ -114,6 +117,9 @@ def test_a_real_answer_or_a_sound_call_costs_one_request(gateway, upstream, answ
         "Voy a ejecutar las pruebas.",
         "Сейчас проверю лог.",
         "Nu kijk ik naar het logbestand:",
+        "Un attimo, guardo il tuo ordine.",
+        "Ik ga het logbestand lezen.",
+        "Teraz sprawdzę logi.",
     ],
 )
 def test_an_announcement_keeps_its_text_and_gains_the_call(gateway, upstream, text):

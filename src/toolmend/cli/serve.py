@@ -43,7 +43,7 @@ def serve(
 ) -> None:
     """Run the gateway.
 
-    It serves Chat Completions, Responses and Messages, and an inspector at /.
+    It serves Chat Completions, Responses, Messages and Ollama's API, and an inspector at /.
     """
     loaded = gateway_config(config, upstream, api_key_env)
     from toolmend.gateway.server import Options

@@ -11,6 +11,8 @@ from contextlib import aclosing, closing
 from types import ModuleType
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from toolmend.apis import errors
 from toolmend.apis.bridge import Bridge, Finish
 from toolmend.apis.chat.client import ChatExchange
@@ -62,7 +64,8 @@ class _Call:
         self.streams = bool(exchange.request.get("stream"))
         self.finish: Finish | None = None
         self._upstream: Any = None  # the first response with a status of 200, or else the last
-        self._profile = profile_for(exchange.request["model"], transport.config, transport.provider)
+        known = profile_for(exchange.request["model"], transport.config, transport.provider)
+        self._profile = replace(known, api="chat")  # whatever else its server speaks
         profile = transport.lessons.applied_to(self._profile)
         self._turn = Turn(Offer(exchange.request, Hints(chat_only=True)), transport.config, profile)
         self.bridge = Bridge(exchange, self._turn, lambda _: ChatCodec())

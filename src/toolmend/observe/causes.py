@@ -25,7 +25,7 @@ _OPAQUE = re.compile(
     r"|\b(?=[\w-]*?[a-z]\d++[a-z])[\w-]{12,}+",
     re.IGNORECASE,
 )
-_GAPS = re.compile(rf"{_GAP}(?:[\W_]*{_GAP})+")
+_GAPS = re.compile(rf"{_GAP}[\W_]*{_GAP}")
 _COMMON_WORDS = """
     a access account after again all allowed an and api are argument arguments array assistant at
     authentication available bad balance be because been before billing body busy but by call calls

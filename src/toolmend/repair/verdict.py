@@ -7,6 +7,7 @@
 - Every call that is held back is logged, with the first condition that it failed.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -171,6 +172,7 @@ def _read(choice: Choice, builder: BatchBuilder) -> Batch:
     try:
         return builder.read(choice.drafts, choice.scanner, choice.reasoning)
     except Exception as error:
+        logging.getLogger("toolmend").exception("a fault in toolmend or a plugin while repairing")
         drafts = [each for each in choice.drafts if not each.void]
         calls = [Call(each.name, "".join(each.fragments), each.id, each.fields) for each in drafts]
         refusal = Repair("fault", f"repair raised {type(error).__name__}", "the reply", False)

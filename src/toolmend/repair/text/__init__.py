@@ -1,1 +1,1 @@
-"""Rule 2: find the calls that a model wrote as text, while its prose streams."""
+"""Find the calls that a model wrote as text, while its prose streams."""

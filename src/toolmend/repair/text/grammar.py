@@ -58,6 +58,7 @@ _RULES: tuple[tuple[set[Sign], Cue], ...] = (
         ({mood, about}, Cue.UNCLEAR)
         for mood, about in (
             (Sign.CONDITIONAL, Sign.CALLING),
+            (Sign.CONDITIONAL, Sign.POINTER),
             (Sign.REFUSAL, Sign.POINTER),
             (Sign.ADVICE, Sign.CALLING),
             (Sign.ADVICE, Sign.POINTER),
