@@ -39,7 +39,10 @@ def test_another_encoding_is_named(tmp_path, encoding):
         ("[models.m]\nsplit_calls = 'yes'", 'models."m".split_calls: Expected `bool`'),
         ("[models]\nsplit_calls = true", "must be a table"),
         ("[providers.openruoter]", "Did you mean `openrouter`?"),
-        ("[providers.a]\nbase_url = 'localhost:8000'", "providers.a.base_url must be a URL"),
+        ("[providers.a]\nbase_url = 'ftp://localhost'", "providers.a.base_url must be a URL"),
+        ("[providers.groq]\napi = 'anthropic'", "The choices are: chat, responses, messages"),
+        ("[models.m]\napi = 'message'", "Did you mean `messages`?"),
+        ("[providers.groq]\napi_key_env = '$GROQ_KEY'", "without the `$`"),
         ("[providers.a]\nbase_url = 'http://me:sk-secret@x/v1'", "must not hold a password"),
         ("[providers.groq]\napi_key_env = 'sk-secret'", "not the key itself"),
         ('[providers.groq]\nheaders = { a = "b\\nc" }', "not a valid HTTP header"),
@@ -93,3 +96,8 @@ def test_the_users_config_folder_is_read(tmp_path, start, upstream):
         (tmp_path / folder).mkdir(parents=True)
         load(tmp_path / folder, f'[providers.a]\nbase_url = "{upstream.url}"')
     assert start().ask("chat", False).text == "ok"
+
+
+def test_a_base_url_may_lack_its_scheme(tmp_path):
+    config = load(tmp_path, "[providers.a]\nbase_url = 'localhost:8000'")
+    assert config.providers["a"].base_url == "http://localhost:8000/v1"

@@ -64,7 +64,7 @@ def test_arguments_and_status_are_passed_on_and_the_log_is_kept_away(claude, ups
     assert (done.returncode, done.stdout) == (7, "tool_use 256000 -p --model\n")
     opening, summary, resume, log = done.stderr.splitlines()
     assert re.search(r"hy3, 256,000 tokens; the inspector is at http://[\d.:]+/#key=\w+$", opening)
-    assert summary == "toolmend: 1 request, 1 repaired (text 1), 0 left alone"
+    assert summary == "toolmend: 1 request, 1 repair (text 1), 0 refusals"
     assert "recovered a call" in Path(log.split()[-1]).read_text()
     assert upstream.requests[0]["model"] == "hy3"
     again = claude(*shlex.split(resume.partition("toolmend run claude")[2]))

@@ -5,6 +5,7 @@ import contextlib
 import json
 
 import httpx
+import ollama
 import openai
 import pytest
 from aiohttp import web
@@ -29,7 +30,6 @@ KEY = "sk-provider-secret"
         ("/rerank?top_n=2", "/v1/rerank?top_n=2"),
         ("/tokenize", "/tokenize"),
         ("/v1/infill", "/infill"),
-        ("/api/embed", "/api/embed"),
     ],
 )
 def test_a_request_and_its_reply_pass_unchanged(upstream, gateway, path, sent):
@@ -39,6 +39,28 @@ def test_a_request_and_its_reply_pass_unchanged(upstream, gateway, path, sent):
     assert reply.content == b'{"a":  1.50}'
     assert upstream.raw_requests == [(sent, data)]
     assert "Authorization" not in upstream.headers[-1]
+
+
+def test_ollamas_client_gets_embeddings_from_another_server(upstream, gateway):
+    client = ollama.Client(gateway.url)
+    data = [{"index": 1, "embedding": [0.25]}, {"index": 0, "embedding": [0.5]}]
+    upstream.says(Raw([json.dumps({"data": data, "usage": {"prompt_tokens": 2}}).encode()]))
+    batch = client.embed("m", ["a", "b"])
+    assert (batch.embeddings, batch.prompt_eval_count) == ([[0.5], [0.25]], 2)
+    assert client.embeddings("m", "a").embedding == [0.5]
+    assert client.embed("m").embeddings == []
+    assert upstream.raw_requests == [
+        ("/v1/embeddings", b'{"model":"m","input":["a","b"]}'),
+        ("/v1/embeddings", b'{"model":"m","input":"a"}'),
+    ]
+
+
+def test_the_cause_of_a_refusal_is_kept_without_the_input(upstream, gateway):
+    upstream.says(refusal(501, "Start it with --embeddings to embed walrus"))
+    gateway.http.post("/v1/embeddings", json={"model": "m", "input": "walrus"})
+    rows = gateway.http.get("/inspector/requests").text
+    assert "Start it with --embeddings to embed" in rows
+    assert "walrus" not in rows
 
 
 @pytest.mark.parametrize("base", ["", "/v1/v1"])

@@ -131,7 +131,20 @@ def test_an_announcement_keeps_its_text_and_gains_the_call(gateway, upstream, te
 def test_a_model_that_meant_no_call_is_not_pressed(gateway, upstream, api, stream):
     upstream.says("Let me check that.", "No tool can do that.", GOOD)
     seen = gateway.ask(api, stream)
-    assert (seen.text, seen.raw_calls, len(upstream.requests)) == ("Let me check that.", [], 2)
+    assert seen.text == "Let me check that.\n\nNo tool can do that."
+    assert (seen.raw_calls, len(upstream.requests)) == ([], 2)
+
+
+def test_a_long_answer_that_seemed_to_announce_gains_no_words(gateway, upstream):
+    answer = "The cache is keyed by path. " * 9 + "Let me check that."
+    upstream.says(answer, "I meant no call.")
+    assert gateway.ask("chat", True).text == answer
+
+
+def test_a_busy_server_after_an_empty_reply_is_an_error_to_retry(gateway, upstream, api, stream):
+    upstream.says("", refusal(429, "Slow down"))
+    with pytest.raises((*API_ERRORS, Failed), match="Slow down"):
+        gateway.ask(api, stream)
 
 
 @pytest.mark.parametrize("first", ["", refusal(500, XML_ERROR), HERMES.replace("run", "walk")])

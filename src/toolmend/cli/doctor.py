@@ -40,7 +40,7 @@ def doctor(
 ) -> None:
     """Report a model's window and capabilities, and probe its tool calling.
 
-    It sends 10 to 20 short requests, directly and through toolmend. The exit status is 1 if a
+    It sends 10 to 30 requests, directly and through toolmend. The exit status is 1 if a
     probe fails through toolmend.
     """
     logging.getLogger("toolmend").setLevel(logging.ERROR)
@@ -48,7 +48,10 @@ def doctor(
     try:
         columns, advice = run_async(_examine(loaded, model, check=not no_check))
     except ApiError as error:
-        raise click.ClickException(printable(error.message)) from None
+        hint = "\nGive the name of the key's variable in --api-key-env." * (error.status == 401)
+        words = printable(error.message)
+        said = words if error.upstream is None else f"the server answered {error.status}: {words}"
+        raise click.ClickException(said + hint) from None
     _report(columns, advice)
     sys.exit(any(list(columns.values())[-1]))
 
@@ -106,7 +109,7 @@ async def _examine(
             config, models=config.models | {bare: config.models.get(bare, {}) | settings}
         )
         async with serving(changed, Options(client_key=key)) as gateway:
-            better = await _through("with the settings below", gateway.url, key, f"{bare}@{name}")
+            better = await _through("with other settings", gateway.url, key, f"{bare}@{name}")
         if better.count(None) <= faults.count(None):
             return columns, []
         columns["with the settings below"] = better

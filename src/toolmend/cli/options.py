@@ -12,13 +12,7 @@ from msgspec.structs import replace
 from toolmend.settings.config import Config, ConfigError, Provider
 from toolmend.settings.loading import load_config
 from toolmend.settings.profiles import shipped
-from toolmend.settings.providers import (
-    check_variable,
-    completed,
-    preset_name,
-    suggestion,
-    with_scheme,
-)
+from toolmend.settings.providers import check_variable, completed, preset_name, suggestion
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -106,7 +100,7 @@ def _chosen(upstream: str, config: Config) -> dict[str, Provider]:
     if ":" not in upstream and "/" not in upstream:
         hint = suggestion(upstream, [*config.providers, *presets])
         raise ConfigError(f"--upstream: `{upstream}` is neither a URL nor a preset. {hint}")
-    return {"upstream": completed("upstream", Provider(with_scheme(upstream)))}
+    return {"upstream": completed("upstream", Provider(upstream))}
 
 
 def run_async(main: Coroutine[Any, Any, T]) -> T:

@@ -84,6 +84,8 @@ def run(
     word = OTHER_NAMES.get(command[0], command[0])
     client, loaded = client_for(word), gateway_config(config, upstream, api_key_env)
     if not (program := shutil.which(word)):
+        if os.sep in word:
+            raise click.ClickException(f"{printable(word)} is not a file that can be run.")
         install = f"`npm install -g {client.package}` adds it."
         hint = install if client.package else suggestion(word, list(CLIENTS))
         raise click.ClickException(f"{printable(word)} is not on your PATH. {hint}")
@@ -119,7 +121,8 @@ async def _run(config: Config, job: _Job) -> int:
         with tempfile.TemporaryDirectory(prefix="toolmend-") as scratch:
             target = Target(gateway.url, key, model, choices, Path(scratch))
             launch = job.client.launch(target, job.command[1:], os.environ)
-            about = f"{printable(model.name)}, {model.window:,} tokens; " if model else ""
+            guess = "" if model and model.profile.context_window else " (a guess)"
+            about = f"{printable(model.name)}, {model.window:,} tokens{guess}; " if model else ""
             _say(f"{about}the inspector is at {gateway.url}/#key={key}")
             status = await _finished(job.command[0], launch)
     requests = sum(gateway.observer.metrics.requests.values()) - own_requests
@@ -181,14 +184,18 @@ def _say(line: str) -> None:
     click.echo(f"toolmend: {line}", err=True)
 
 
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def _summary(requests: int, metrics: "Metrics") -> str:
-    parts = [f"{requests} request{'s' * (requests != 1)}"]
-    for word, counts in (("repaired", metrics.repairs), ("left alone", metrics.refusals)):
+    parts = [_counted(requests, "request")]
+    for word, counts in (("repair", metrics.repairs), ("refusal", metrics.refusals)):
         kinds: Counter[str] = Counter()
         for (_, kind), count in counts.items():
             kinds[kind] += count
         listed = ", ".join(f"{kind} {count}" for kind, count in kinds.most_common())
-        parts.append(f"{kinds.total()} {word}" + (f" ({listed})" if kinds else ""))
+        parts.append(_counted(kinds.total(), word) + (f" ({listed})" if kinds else ""))
     if failed := sum(metrics.upstream_errors.values()):
         parts.append(f"{failed} failed")
     return ", ".join(parts)

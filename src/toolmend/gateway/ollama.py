@@ -1,4 +1,4 @@
-"""What Ollama's clients ask around a turn: the models, the version, and to load a model.
+"""What Ollama's clients ask around a turn: models, the version, embeddings, and to load a model.
 
 A request with nothing to answer asks Ollama to load its model. Here it is told yes, and the model
 loads with its first turn, which has the window to load it with.
@@ -10,7 +10,7 @@ from time import time
 
 from aiohttp import web
 
-from toolmend.apis.ollama import GENERATE, OLLAMA
+from toolmend.apis.ollama import GENERATE, OLLAMA, embeddings
 from toolmend.apis.ollama.client import timestamp
 from toolmend.gateway.answers import json_response
 from toolmend.gateway.intake import decoded
@@ -21,10 +21,12 @@ from toolmend.routing import ollama_catalog
 from toolmend.routing.catalog import entries
 from toolmend.routing.facts import objects
 from toolmend.routing.servers import Question
+from toolmend.settings.config import MEGABYTE
 from toolmend.wire import ApiError, Json, dumps
 
 METHODS = {
     **dict.fromkeys([OLLAMA.route, GENERATE.route, "/api/show"], "POST"),
+    **dict.fromkeys([embeddings.BATCH, embeddings.SINGLE], "POST"),
     **dict.fromkeys(["/api/tags", "/api/ps", "/api/version"], "GET"),
 }
 _LONGEST_LOAD_BYTES = 1024  # a longer chat is not decoded a second time to look
@@ -44,6 +46,8 @@ class OllamaPages:
                 answer = {"models": await self._models(request)}
             case "/api/show":
                 answer = await self._show(request)
+            case embeddings.BATCH | embeddings.SINGLE:
+                return await self._embed(request, visit)
             case OLLAMA.route if (request.content_length or 0) > _LONGEST_LOAD_BYTES:
                 return await self.turns.answer(request, OLLAMA, visit)
             case _:
@@ -62,6 +66,25 @@ class OllamaPages:
                 return await self.passing.forward(request, data, visit)
         visit.api = api.name
         return await self.turns.answer(request, api, visit, data)
+
+    async def _embed(self, request: web.BaseRequest, visit: Visit) -> web.StreamResponse:
+        body = visit.own_body = decoded(data := await self.turns.intake.read(request))
+        name, model, _ = await self.turns.route(request, body)
+        profile = await self.turns.listings.profile(name, model, request.headers)
+        if "ollama" in (profile.api, self.turns.router.known.kind(name)):
+            return await self.passing.forward(request, data, visit)
+        upstream, limits, answer = self.turns.upstreams[name], self.turns.config.server, None
+        visit.routed(model, name, upstream.redacted)
+        if asked := embeddings.upstream_request(request.path, body, model):
+            answer = await upstream.fetch(
+                upstream.url("embeddings"),
+                upstream.headers(request.headers),
+                asked,
+                seconds=limits.upstream_timeout_s,
+                max_bytes=limits.max_reply_mb * MEGABYTE,
+            )
+        visit.status = 200
+        return json_response(dumps(embeddings.client_reply(request.path, body, answer)))
 
     async def _models(self, request: web.BaseRequest) -> list[Json]:
         router, listings = self.turns.router, self.turns.listings

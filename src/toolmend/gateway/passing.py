@@ -56,7 +56,7 @@ class Passing:
     async def forward(
         self, request: web.BaseRequest, data: bytes, visit: Visit
     ) -> web.StreamResponse:
-        route, data = await self._routed(request, data)
+        route, data = await self._routed(request, data, visit)
         upstream = self.turns.upstreams[route.provider]
         visit.routed(route.model, route.provider, upstream.redacted)
         url, query = upstream.url(request.path.removeprefix("/v1/")), MultiDict(request.query)
@@ -74,7 +74,9 @@ class Passing:
         finally:
             self.turns.clock.relays.remove(pipe)
 
-    async def _routed(self, request: web.BaseRequest, data: bytes) -> tuple[Route, bytes]:
+    async def _routed(
+        self, request: web.BaseRequest, data: bytes, visit: Visit
+    ) -> tuple[Route, bytes]:
         """The route, and the body with the name that the provider knows the model by."""
         named: object = request.query.get("model")
         if request.method != "POST":
@@ -84,7 +86,7 @@ class Passing:
             route = await self._route(request, part[1].decode(errors="replace") if part else named)
             name = route.model.encode()
             return route, data[: part.start(1)] + name + data[part.end(1) :] if part else data
-        body = decoded(data)
+        body = visit.own_body = decoded(data)
         route = await self._route(request, body.get("model") or named)
         is_renamed = body.get("model") and body["model"] != route.model
         return route, dumps(body | {"model": route.model}) if is_renamed else data

@@ -115,7 +115,13 @@ class Upstream:
         return self._session.start(method, url, headers, data, self._proxy)
 
     async def fetch(
-        self, url: URL, headers: Mapping[str, str], body: Json | None = None, *, seconds: float
+        self,
+        url: URL,
+        headers: Mapping[str, str],
+        body: Json | None = None,
+        *,
+        seconds: float,
+        max_bytes: int = _MAX_FETCHED_BYTES,
     ) -> bytes:
         """The whole answer to a GET, or to a POST of `body`. Raises an ApiError without the key."""
         method, data = ("GET", None) if body is None else ("POST", dumps(body))
@@ -123,7 +129,7 @@ class Upstream:
             with closing(self.send(method, url, headers, data)) as transfer:
                 async with asyncio.timeout(seconds):
                     if await transfer.answered() == 200:
-                        return await transfer.body(_MAX_FETCHED_BYTES)
+                        return await transfer.body(max_bytes)
                     error = await self.refusal(transfer)
         except TransferError as failure:
             error = self.unreachable(failure, answered=False)

@@ -12,12 +12,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from toolmend.observe.record import Failure
-from toolmend.wire import OVERFLOW, PARSER_FAILED, ApiError, dumps
+from toolmend.wire import OVERFLOW, PARSER_FAILED, UNREADABLE, ApiError, dumps
 
 _MAX_CAUSE = 400
 _MAX_SEARCHED = 2 * 1024 * 1024
 _RUN = 4  # words, or characters of a script that may have no spaces
 _GAP = "…"
+_OUR_CODES = (OVERFLOW, PARSER_FAILED, UNREADABLE)
 _WORD = re.compile(r"[^\W_]+")
 _BREAK = re.compile(r"\\+[nrt]|\s+")
 _OPAQUE = re.compile(
@@ -59,7 +60,7 @@ def failure_of(
         private = text.decode().lower() if len(text) <= _MAX_SEARCHED else None
         public |= set(_WORD.findall(f"{request.get('model')}".lower()))
     code = error.code
-    if code and code not in (OVERFLOW, PARSER_FAILED) and _without(code, private, public) != code:
+    if code and code not in _OUR_CODES and _without(code, private, public) != code:
         code = None
     return Failure(error.status, _without(error.message, private, public), code, True)
 

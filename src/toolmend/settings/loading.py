@@ -6,7 +6,7 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -91,7 +91,18 @@ def _table(table: object, shape: type[S], where: str) -> S:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$")
+        key = field.strip(".`")
+        if problem.startswith("Invalid enum") and key in table:
+            choices = _choices(get_type_hints(shape)[key])
+            problem += f". {suggestion(str(table[key]), choices)}"
         raise ConfigError(f"{where}{field.rstrip('`')}: {problem}") from None
+
+
+def _choices(kind: object) -> list[str]:
+    """The words that a `Literal` allows, wherever it stands in a type."""
+    if isinstance(kind, str):
+        return [kind]
+    return [word for each in get_args(kind) for word in _choices(each)]
 
 
 def _check_keys(table: Json, shape: type[msgspec.Struct], where: str) -> None:

@@ -63,7 +63,7 @@ def completed(name: str, provider: Provider) -> Provider:
             given["base_url"] = _ollama_address(os.environ["OLLAMA_HOST"])
         unset = {key: value for key, value in given.items() if not getattr(provider, key)}
         provider = replace(provider, preset=preset, **unset)
-    base_url = _base_url(where, provider.base_url)
+    base_url = _base_url(where, with_scheme(provider.base_url))
     for header, value in provider.headers.items():
         if not _HEADER_NAME.fullmatch(header) or not value.isprintable():
             raise ConfigError(f"{where}.headers: `{header}` is not a valid HTTP header")
@@ -117,6 +117,8 @@ def host_of(base_url: str) -> str | None:
 
 
 def check_variable(where: str, variable: str | None) -> None:
+    if variable and variable.startswith("$"):
+        raise ConfigError(f"{where} takes the name of an environment variable, without the `$`")
     if variable is not None and (not _VARIABLE.fullmatch(variable) or _KEY_LIKE.search(variable)):
         raise ConfigError(f"{where} takes the name of an environment variable, not the key itself")
 

@@ -91,6 +91,9 @@ PARSER = Reason(
     words_will_do=True,
 )
 UNRUNNABLE = Reason("unrunnable", _problems, f"{_AGAIN} {_NO_CALL}")
+ANNOUNCED = Reason(
+    "announced", _announced, f"If that step needs a tool, make the call now. {_NO_CALL}"
+)
 REASONS = (
     PARSER,
     UNRUNNABLE,
@@ -114,7 +117,7 @@ REASONS = (
         "Go on now: give your answer in plain words, or make a tool call if one is needed.",
         words_will_do=True,
     ),
-    Reason("announced", _announced, f"If that step needs a tool, make the call now. {_NO_CALL}"),
+    ANNOUNCED,
 )
 _NO_OUTCOME = Outcome(Ending.FAILED)
 

@@ -47,7 +47,7 @@ class Report(msgspec.Struct):
             return Repair("parser", "read the call that the server's error quotes")
         helped = number == self.standing and not later.doubted
         if later.error:
-            result = f"that failed with status {later.error.status}"
+            result, helped = f"that failed with status {later.error.status}", False
         elif not later.outcomes:
             result = "no answer has come"
         elif (ending := later.outcomes[0].ending) in _CUTS:

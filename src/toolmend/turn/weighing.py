@@ -12,11 +12,13 @@ from toolmend.jsontext.spans import same_value
 from toolmend.repair.calls.candidates import Call, parse_object
 from toolmend.repair.verdict import Verdict
 from toolmend.turn.forms import as_chunk
-from toolmend.turn.reasons import LEFT_OUT, PARSER, Doubt, doubt_about
+from toolmend.turn.reasons import ANNOUNCED, LEFT_OUT, PARSER, Doubt, doubt_about
 from toolmend.turn.report import Report
 from toolmend.turn.tries import Try
 from toolmend.wire import Ending, Reply
 
+_BUSY = (429, 503, 529)
+_BRIEF = 200  # characters: an announcement and little else
 _REST_OF_REPLY = re.compile(r"Failed to parse input at pos (\d{1,12}): ")
 
 
@@ -69,7 +71,9 @@ def _quoted_text(reply: Try) -> str | None:
 def _replaces(later: Try, report: Report) -> bool:
     """Whether the later try takes the place of the one that stands."""
     standing, doubt = report.tries[report.standing], report.doubts[report.standing]
-    if later.error or len(later.outcomes) != 1 or later.is_empty:
+    if later.error:  # A client that would get nothing had better be told to come back.
+        return later.error.status in _BUSY and standing.is_empty and not standing.error
+    if len(later.outcomes) != 1 or later.is_empty:
         return False
     has_sound_calls = standing.outcomes and standing.outcomes[0].sound
     if (standing.error or standing.is_empty) and not has_sound_calls:
@@ -85,7 +89,10 @@ def _replaces(later: Try, report: Report) -> bool:
     if doubt.reason.once:
         return bool(outcome.calls) and _keeps(outcome.calls, _beyond_doubt(standing, doubt))
     if not outcome.calls:
-        answers = doubt.reason.words_will_do or not standing.prose.strip()
+        said = standing.prose.strip()
+        # After a long answer, these words would only say that no call was meant.
+        dangles = doubt.reason is ANNOUNCED and (len(said) <= _BRIEF or said.endswith((":", "：")))
+        answers = doubt.reason.words_will_do or dangles or not said
         return answers and not before.sound and outcome.verdict is Verdict.SURE
     # With only the sound calls, the batch would run without the step that failed.
     complete = len(outcome.calls) > len(before.sound) or not before.problems

@@ -142,7 +142,7 @@ class BatchBuilder:
             if not entry.shown:
                 self._compare_with_prompt(batch, entry, has_prose=has_prose)
             if not (entry.shown or call.insists):
-                entry.shown = "it names no tool, and may be ordinary markup"
+                entry.shown = "no tool's name could be read in it, so it may be ordinary markup"
             batch.entries.append(entry)
             if entry.shown != DRAFT and not (batch.groups and batch.groups[-1] is group):
                 batch.groups.append(group)
