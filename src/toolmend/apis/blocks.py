@@ -7,7 +7,6 @@
 """
 
 from abc import abstractmethod
-from itertools import groupby
 from typing import ClassVar, cast
 
 from toolmend.apis.body import BodyReader
@@ -40,16 +39,6 @@ class BlockCodec(Codec):
     def _translated(self, send: Send, asked: Json) -> Json:
         """The prepared request in this API's form. `asked` is the client's, in Chat form."""
 
-    @staticmethod
-    @abstractmethod
-    def _place_of_text(event: Json) -> object:
-        """The block to which the event adds text, or None if it does anything else."""
-
-    @staticmethod
-    @abstractmethod
-    def _joined(run: list[Json]) -> Json:
-        """One event for several that add text to the same block."""
-
     @abstractmethod
     def _read(self, event: Json) -> None: ...
 
@@ -72,14 +61,6 @@ class BlockCodec(Codec):
             translated = self._translated(send, client.request)
             body |= {key: translated[key] for key in self.prompt_fields if key in translated}
         return {**body, "model": send.body["model"], **send.extra}
-
-    def _chunks(self, events: list[Json]) -> list[Reply]:
-        """Text that comes in one read is mended and sent on in one piece."""
-        joined: list[Json] = []
-        for place, group in groupby(events, self._place_of_text):
-            run = list(group)
-            joined += run if place is None or len(run) == 1 else [self._joined(run)]
-        return super()._chunks(joined)
 
     def chunk(self, event: Json) -> Reply | None:
         self._read(event)

@@ -163,10 +163,10 @@ class BodyReader:
             field, _, value = (b"data", b"", line) if line[:1] == b"{" else line.partition(b":")
             if field == b"error":
                 self.error = errors.from_body(502, value)
-            elif field == b"data" and not self._data and (event := _object(value)):
-                events.append(event)  # some servers leave out the blank line between events
             elif field == b"data" and value.strip() == b"[DONE]":
                 self.done = True
+            elif field == b"data" and not self._data and (event := _object(value)):
+                events.append(event)  # some servers leave out the blank line between events
             elif field == b"data" and (self._data or value.lstrip()[:1] == b"{"):
                 self._data.append(value)
             if self._data and (not line or self._data == [line]):

@@ -5,6 +5,7 @@ can trust the inner form's types.
 """
 
 from abc import ABC, abstractmethod
+from itertools import groupby
 from typing import ClassVar
 
 import msgspec
@@ -74,10 +75,28 @@ class Codec(ABC):
             raise error
         return self.completion(reply)
 
+    @staticmethod
+    def _place_of_text(event: Json) -> object:
+        """The place to which the event adds text, or None if it does anything else."""
+        return None
+
+    @staticmethod
+    def _joined(run: list[Json]) -> Json:
+        """One event for several that add text to the same place."""
+        raise NotImplementedError
+
+    def _with_text_joined(self, events: list[Json]) -> list[Json]:
+        """Text that comes in one read is mended and sent on in one piece."""
+        joined: list[Json] = []
+        for place, group in groupby(events, self._place_of_text):
+            run = list(group)
+            joined += run if place is None or len(run) == 1 else [self._joined(run)]
+        return joined
+
     def _chunks(self, events: list[Json]) -> list[Reply]:
         chunks, was_done = [], self.body.done
         try:
-            for event in events:
+            for event in self._with_text_joined(events) if len(events) > 1 else events:
                 if error := self.error_in(event):
                     raise error
                 if chunk := self.chunk(event):

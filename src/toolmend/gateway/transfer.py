@@ -12,6 +12,7 @@ import ssl
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import inf
 from time import monotonic
 from typing import Self
 
@@ -116,7 +117,7 @@ class Transfer:
         self._lines: list[bytes] = []
         self._held = bytearray()
         self._paused = False
-        self._last_piece = 0.0
+        self._last_piece = inf  # The first piece may be the start of a whole reply.
         self._reader: Callable[[bytes], bool] | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
@@ -220,7 +221,6 @@ class Transfer:
             # A piece that comes after a lull is probably alone, so there is none to wait for.
             if monotonic() - self._last_piece > _LULL_S:
                 self._give(self._reader, data)
-                self._last_piece = monotonic()
                 return None
             self._loop.call_soon(self._flush)
         held += data
@@ -246,6 +246,7 @@ class Transfer:
                 self._wake()
         except Exception as error:
             self.fail(error)
+        self._last_piece = monotonic()
 
     def _has_ended(self) -> bool:
         """Raises if it ended badly."""

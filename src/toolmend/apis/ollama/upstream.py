@@ -18,6 +18,9 @@ from toolmend.apis.ollama.posting import posted
 from toolmend.turn.states import Send
 from toolmend.wire import Json, Reply, dumps
 
+_PLAIN = {"model", "created_at", "message", "done"}
+_TEXTS = (["content"], ["thinking"])
+
 
 class _Function(msgspec.Struct, gc=False):
     name: str = ""
@@ -62,6 +65,19 @@ class OllamaCodec(Codec):
             self._keeps_extras = True
             return posted(chat, window, client.own_fields, client.own_options)
         return posted(chat, window, {}, {})
+
+    @staticmethod
+    def _place_of_text(event: Json) -> object:
+        message = event.get("message")
+        if event.get("done") or not event.keys() <= _PLAIN or type(message) is not dict:
+            return None
+        said = [key for key, value in message.items() if value and key != "role"]
+        return said[0] if said in _TEXTS and type(message[said[0]]) is str else None
+
+    @staticmethod
+    def _joined(run: list[Json]) -> Json:
+        key = "content" if run[0]["message"].get("content") else "thinking"
+        return run[0] | {"message": {key: "".join([each["message"][key] for each in run])}}
 
     def chunk(self, event: Json) -> Reply | None:
         reply = self._reply(event, "delta", "chat.completion.chunk")
