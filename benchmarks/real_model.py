@@ -113,7 +113,7 @@ def attempt(client, model, task):
             max_tokens=256,
         )
     except openai.APIStatusError as error:
-        return [], f"HTTP {error.status_code}: {error.message}"
+        return None, f"HTTP {error.status_code}: {error.message}"
     message = reply.choices[0].message
     return [
         (c.function.name, c.function.arguments) for c in message.tool_calls or ()
@@ -137,7 +137,8 @@ def main():
     def run(entry):
         category, task, truths = entry
         calls, text = attempt(client, options.model, task)
-        result = {"id": task["id"], "category": category, "grade": grade(calls, truths)}
+        graded = "missed" if calls is None else grade(calls, truths)  # An error is no answer.
+        result = {"id": task["id"], "category": category, "grade": graded}
         with options.results.open("a") as file:
             file.write(json.dumps(result | {"calls": calls, "text": text}) + "\n")
 
