@@ -33,7 +33,8 @@ _LINE_PREFIX = 400
 _HIDES_LETTERS = re.compile(r"\\(?:u00[2-7]|_)")
 _CODE_POINT = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\{1,8}+u[dD][c-fC-F][0-9a-fA-F]{2})?")
 _ENTITY = re.compile(r"&#?\w{1,8}+;")
-_HIGHLIGHT = re.compile(r"<(?:/?(?:span|b|i|em|strong|mark|font|code|a)\b[^<>]{0,200}+|br ?/?)>")
+_HIGHLIGHT = re.compile(r"</?(?:span|b|i|em|strong|mark|font|code|a)\b[^<>]{0,200}+>")
+_LINE_BREAK = re.compile(r"<br ?/?>")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,16}+m")
 _SPELLINGS = (
     *(("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"), ("&quot;", ""), ("◂", "<"), ("▸", ">")),
@@ -237,8 +238,10 @@ def _squeeze(text: str) -> bytes:
         text = _CODE_POINT.sub(_code_point, text, _MAX_DECODED)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if "</" in text or "<br" in text:
-        text = _HIGHLIGHT.sub(lambda tag: "\n" * tag[0].startswith("<br"), text, _MAX_DECODED)
+    if "<br" in text:
+        text = _LINE_BREAK.sub("\n", text, _MAX_DECODED)
+    if "</" in text:
+        text = _HIGHLIGHT.sub("", text, _MAX_DECODED)
     for spelling, meaning in _SPELLINGS:
         text = text.replace(spelling, meaning) if spelling[0] in text else text
     if "&" in text:
