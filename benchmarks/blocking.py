@@ -62,14 +62,7 @@ INPUTS: dict[str, Callable[[], tuple[Json, Json]]] = {
         request(messages=[{"role": "user", "content": "a"}] * (60 * MB // 34)),
         completion("Fine."),
     ),
-    "100 kB of unfenced code in prose": lambda: (
-        request(),
-        completion(sized(CODE.replace("run(", "step("), 100_000)),
-    ),
-    "The same, where every other line calls an offered tool": lambda: (
-        request(),
-        completion(sized(CODE, 100_000)),
-    ),
+    "100 kB of unfenced code in prose": lambda: (request(), completion(sized(CODE, 100_000))),
 }
 
 

@@ -53,6 +53,7 @@ STALLS = {
     "only reasoning": (completion(reasoning_content="Hm."), "empty"),
     "announced": ("Now let me list the folder:", "announced"),
     "missing key": (calling("run", timeout=5), "command"),
+    "wrong type": (calling("run", command={}), "Do not make up a value"),
     "unknown tool": (calling("list_folder", path="."), "run, save, jobs"),
     "entities": (calling("run", command="ls &amp;&amp; pwd"), "HTML entities"),
     "escaped lines": (calling("save", path="a", text="one\\ntwo\\nthree"), "line break"),

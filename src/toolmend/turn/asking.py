@@ -30,6 +30,8 @@ def question_after(reply: Try, doubts: list[Doubt], earlier: Question) -> Questi
     offer = reply.tools.offer
     problems = reply.outcomes[0].problems if reason is UNRUNNABLE else []
     lines = [f"Nothing has run: {'; '.join(findings)}.", reason.request]
+    if any(each.tool for each in problems):
+        lines.insert(1, "Do not make up a value that only the user can give.")
     if any(not each.tool for each in problems):
         sent = {own: name for name, own in offer.renamed.items()}
         loaded = [sent.get(name, name) for name in offer.tools if name not in offer.unloaded]

@@ -18,7 +18,6 @@ from toolmend.wire import PARSER_FAILED, Ending
 
 _MAX_FINDINGS = 8
 _NO_CALL = "If you meant no call, or no tool is made for this, answer in plain words instead."
-_NO_GUESS = "Do not make up a value that only the user can give."
 _AGAIN = "Make every call of that reply again, in order, each complete and well formed."
 
 
@@ -91,7 +90,7 @@ PARSER = Reason(
     f"Keep exactly to the format for tool calls. {_AGAIN} {_NO_CALL}",
     words_will_do=True,
 )
-UNRUNNABLE = Reason("unrunnable", _problems, f"{_AGAIN} {_NO_GUESS} {_NO_CALL}")
+UNRUNNABLE = Reason("unrunnable", _problems, f"{_AGAIN} {_NO_CALL}")
 ANNOUNCED = Reason(
     "announced", _announced, f"If that step needs a tool, make the call now. {_NO_CALL}"
 )
