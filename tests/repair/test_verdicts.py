@@ -534,3 +534,9 @@ def test_past_the_limit_on_markers_nothing_runs_and_no_text_is_lost(unit):
 
 def test_too_much_markup_in_the_prompt_leaves_a_call_in_doubt():
     assert_stays(HERMES, Verdict.IN_DOUBT, request(messages=[result(RM * 21_000)]))
+
+
+def test_code_that_uses_a_tools_name_on_every_line_costs_no_call():
+    code = "run(x);\n" * 30_000
+    assert len(settled(HERMES, request(messages=[result(code)])).calls) == 1
+    assert not settled(HERMES, request(messages=[result(code + HERMES)])).calls

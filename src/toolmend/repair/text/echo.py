@@ -24,6 +24,7 @@ from toolmend.repair.text.traces import ENVELOPE, MARKER
 from toolmend.wire import Function, Json, loads, text_of
 
 _MAX_STEPS = 20_000
+_FEW_MENTIONS = 64
 _MAX_LINES = 6  # of a value, at either end
 _MAX_VALUES = 32
 _MAX_DECODED = 50_000  # escapes and entities in one source, beyond the common ones
@@ -67,6 +68,7 @@ class Echoes:
     def __init__(self, offer: Offer) -> None:
         self._offer, self._steps = offer, 0
         self._squeezed: dict[int, bytes] = {}
+        self._has_markup: dict[bytes, bool] = {}
         self._by_name: dict[str, list[tuple[Origin, bytes]]] = {}
         self._sites: dict[tuple[str, bytes, bytes, bool], list[Site]] = {}
 
@@ -111,10 +113,22 @@ class Echoes:
             self._sites[key] = [
                 (origin, source, hit.start())
                 for origin, source in holders
+                if self._may_mark(source, name, head, after)
                 for hit in spelled.finditer(source)
                 if self._step(1) and _is_marked(origin, source, hit, head, after)
             ]
         return self._sites[key]
+
+    def _may_mark(self, source: bytes, name: bytes, head: bytes, after: bytes) -> bool:
+        """A file that uses a tool's name on every line is cleared in one look."""
+        if source.count(name) <= _FEW_MENTIONS:
+            return True
+        *above, beside = head.split(b"\n")
+        if (head or after) and all(each in source for each in (*above, beside + name + after)):
+            return True
+        if source not in self._has_markup:
+            self._has_markup[source] = bool(_MARKED.search(source) or _ENVELOPE.search(source))
+        return self._has_markup[source]
 
     def _holders(self, name: str) -> list[tuple[Origin, bytes]]:
         """The sources that may have the name, squeezed."""
