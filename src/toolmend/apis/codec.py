@@ -16,6 +16,8 @@ from toolmend.apis.exchange import Exchange
 from toolmend.turn.states import Send
 from toolmend.wire import ApiError, Json, Reply
 
+_ERROR_KEYS = frozenset({"error", "object", "response"})  # where an event may report an error
+
 
 class Steady(msgspec.Struct):
     """The last read, if it was one event that only adds to a string. The next is likely alike."""
@@ -90,7 +92,8 @@ class Codec(ABC):
         joined: list[Json] = []
         for place, group in groupby(events, self._place_of_text):
             run = list(group)
-            joined += run if place is None or len(run) == 1 else [self._joined(run)]
+            joins = place is not None and len(run) > 1 and all(map(_ERROR_KEYS.isdisjoint, run))
+            joined += [self._joined(run)] if joins else run
         return joined
 
     def _chunks(self, events: list[Json]) -> list[Reply]:

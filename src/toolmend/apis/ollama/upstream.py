@@ -18,9 +18,6 @@ from toolmend.apis.ollama.posting import posted
 from toolmend.turn.states import Send
 from toolmend.wire import Json, Reply, dumps
 
-_PLAIN = {"model", "created_at", "message", "done"}
-_TEXTS = (["content"], ["thinking"])
-
 
 class _Function(msgspec.Struct, gc=False):
     name: str = ""
@@ -49,6 +46,21 @@ class _Event(msgspec.Struct, gc=False):
     eval_count: int = 0
 
 
+class _Words(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    role: str = ""
+    content: str = ""
+    thinking: str = ""
+
+
+class _Piece(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An event that only adds text."""
+
+    model: str
+    created_at: str
+    message: _Words
+    done: bool
+
+
 class OllamaCodec(Codec):
     path = "/api/chat"
 
@@ -68,16 +80,17 @@ class OllamaCodec(Codec):
 
     @staticmethod
     def _place_of_text(event: Json) -> object:
-        message = event.get("message")
-        if event.get("done") or not event.keys() <= _PLAIN or type(message) is not dict:
+        try:
+            piece = msgspec.convert(event, _Piece)
+        except (msgspec.ValidationError, UnicodeEncodeError):
             return None
-        said = [key for key, value in message.items() if value and key != "role"]
-        return said[0] if said in _TEXTS and type(message[said[0]]) is str else None
+        thinks = bool(piece.message.thinking)
+        return None if piece.done or (thinks and piece.message.content) else thinks
 
     @staticmethod
     def _joined(run: list[Json]) -> Json:
-        key = "content" if run[0]["message"].get("content") else "thinking"
-        return run[0] | {"message": {key: "".join([each["message"][key] for each in run])}}
+        key = "thinking" if run[0]["message"].get("thinking") else "content"
+        return run[0] | {"message": {key: "".join([each["message"].get(key, "") for each in run])}}
 
     def chunk(self, event: Json) -> Reply | None:
         reply = self._reply(event, "delta", "chat.completion.chunk")
