@@ -40,7 +40,7 @@ def read_chat(events: list[Json]) -> Reply:
         reply.prompt_tokens = (event.get("usage") or {}).get("prompt_tokens") or reply.prompt_tokens
         for choice in event.get("choices") or []:
             part = choice.get("message") or choice.get("delta") or {}
-            reply.text += part.get("content") or ""
+            reply.text += str(part.get("content") or "")  # Unknown parts pass on as a list.
             reasoning += part.get("reasoning_content") or part.get("reasoning") or ""
             reply.finish = choice.get("finish_reason") or reply.finish
             for place, piece in enumerate(part.get("tool_calls") or []):
