@@ -25,7 +25,7 @@ def test_unknown_fields_pass_both_ways(gateway, upstream):
     reply = completion("Hi", [("jobs", "{}")], vendor=[1]) | {"provider": "x", "big": 10**30}
     reply["choices"][0]["logprobs"] = {"content": [{"token": "Hi", "logprob": -0.5}]}
     upstream.says(reply)
-    asked = request(top_k=3, logprobs=True, nested={"a": [None]})
+    asked = request(model="never-refused", top_k=3, logprobs=True, nested={"a": [None]})
     assert gateway.http.post(PATHS["chat"], json=asked).json() == reply
     assert upstream.requests == [asked]
 

@@ -61,7 +61,8 @@ def test_it_repairs(ask, upstream):
     upstream.says(f"On it.\n{HERMES}")
     result = ask()
     assert (result.text, result.calls, result.finish) == ("On it.\n", [LS], "tool_calls")
-    assert upstream.headers[0]["Authorization"] == "Bearer sk-1"
+    posted = [each for each in upstream.headers if "Content-Length" in each]
+    assert posted[0]["Authorization"] == "Bearer sk-1"
 
 
 def test_it_emulates_and_asks_again(ask, upstream):
