@@ -252,10 +252,8 @@ def _squeeze(text: str) -> bytes:
         text = _CODE_POINT.sub(_code_point, text, _MAX_DECODED)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if "<br" in text:
-        text = _LINE_BREAK.sub("\n", text, _MAX_DECODED)
-    if "</" in text:
-        text = _HIGHLIGHT.sub("", text, _MAX_DECODED)
+    if "</" in text or "<br" in text:
+        text = _HIGHLIGHT.sub("", _LINE_BREAK.sub("\n", text, _MAX_DECODED), _MAX_DECODED)
     for spelling, meaning in _SPELLINGS:
         text = text.replace(spelling, meaning) if spelling[0] in text else text
     if "&" in text:
