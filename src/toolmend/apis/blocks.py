@@ -11,7 +11,7 @@ from typing import ClassVar, cast
 
 from toolmend.apis.body import BodyReader
 from toolmend.apis.checks import bad_field
-from toolmend.apis.codec import Codec
+from toolmend.apis.codec import JoiningCodec
 from toolmend.apis.exchange import Exchange
 from toolmend.apis.passthrough import Block, Kind, Notice, Passthrough
 from toolmend.turn.forms import extended
@@ -21,7 +21,7 @@ from toolmend.wire import ApiError, Entry, Json, Message, Reply, ToolCall
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
-class BlockCodec(Codec):
+class BlockCodec(JoiningCodec):
     prompt_fields: ClassVar[tuple[str, ...]]  # those of a request that emulation rewrites
 
     def __init__(self) -> None:

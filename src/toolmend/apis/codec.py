@@ -77,29 +77,10 @@ class Codec(ABC):
             raise error
         return self.completion(reply)
 
-    @staticmethod
-    def _place_of_text(event: Json) -> object:
-        """The place to which the event adds text, or None if it does anything else."""
-        return None
-
-    @staticmethod
-    def _joined(run: list[Json]) -> Json:
-        """One event for several that add text to the same place."""
-        raise NotImplementedError
-
-    def _with_text_joined(self, events: list[Json]) -> list[Json]:
-        """Text that comes in one read is mended and sent on in one piece."""
-        joined: list[Json] = []
-        for place, group in groupby(events, self._place_of_text):
-            run = list(group)
-            joins = place is not None and len(run) > 1 and all(map(_ERROR_KEYS.isdisjoint, run))
-            joined += [self._joined(run)] if joins else run
-        return joined
-
     def _chunks(self, events: list[Json]) -> list[Reply]:
         chunks, was_done = [], self.body.done
         try:
-            for event in self._with_text_joined(events) if len(events) > 1 else events:
+            for event in events:
                 if error := self.error_in(event):
                     raise error
                 if chunk := self.chunk(event):
@@ -110,3 +91,27 @@ class Codec(ABC):
         except ApiError as error:
             self.body.error = error
         return chunks
+
+
+class JoiningCodec(Codec):
+    """Text that comes in one read is mended and sent on in one piece."""
+
+    @staticmethod
+    @abstractmethod
+    def _place_of_text(event: Json) -> object:
+        """The place to which the event adds text, or None if it does anything else."""
+
+    @staticmethod
+    @abstractmethod
+    def _joined(run: list[Json]) -> Json:
+        """One event for several that add text to the same place."""
+
+    def _chunks(self, events: list[Json]) -> list[Reply]:
+        if len(events) < 2:
+            return super()._chunks(events)
+        joined: list[Json] = []
+        for place, group in groupby(events, self._place_of_text):
+            run = list(group)
+            joins = place is not None and len(run) > 1 and all(map(_ERROR_KEYS.isdisjoint, run))
+            joined += [self._joined(run)] if joins else run
+        return super()._chunks(joined)

@@ -10,7 +10,7 @@ import msgspec
 from toolmend.apis import errors
 from toolmend.apis.body import BodyReader
 from toolmend.apis.checks import checked_reply
-from toolmend.apis.codec import Codec
+from toolmend.apis.codec import JoiningCodec
 from toolmend.apis.exchange import Exchange
 from toolmend.apis.ollama.client import OllamaExchange
 from toolmend.apis.ollama.fields import EXTRAS
@@ -61,7 +61,7 @@ class _Piece(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     done: bool
 
 
-class OllamaCodec(Codec):
+class OllamaCodec(JoiningCodec):
     path = "/api/chat"
 
     def __init__(self) -> None:
