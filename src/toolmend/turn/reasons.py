@@ -17,15 +17,26 @@ from toolmend.turn.tries import Try
 from toolmend.wire import PARSER_FAILED, Ending
 
 _MAX_FINDINGS = 8
+_BRIEF = 200  # characters: an announcement and little else
 _NO_CALL = "If you meant no call, or no tool is made for this, answer in plain words instead."
 _AGAIN = "Make every call of that reply again, in order, each complete and well formed."
+
+
+def _is_blank(prose: str) -> bool:
+    return not prose
+
+
+def _dangles(prose: str) -> bool:
+    """After a long answer, more words would only say that no call was meant."""
+    return len(prose) <= _BRIEF or prose.endswith((":", "："))
 
 
 class Reason(NamedTuple):
     name: str
     seen: Callable[[Try, Outcome], list[str]]  # its findings, if it applies
     request: str  # what the model is asked to do about them
-    words_will_do: bool = False  # a later try may stand although it makes no call
+    # Given this try's prose: whether a later try may stand although it makes no call.
+    words_will_do: Callable[[str], bool] = _is_blank
     once: bool = False  # the calls are valid, so whatever the model then writes is what it meant
 
 
@@ -88,12 +99,9 @@ PARSER = Reason(
     "parser",
     _dropped_call,
     f"Keep exactly to the format for tool calls. {_AGAIN} {_NO_CALL}",
-    words_will_do=True,
+    words_will_do=lambda _: True,
 )
 UNRUNNABLE = Reason("unrunnable", _problems, f"{_AGAIN} {_NO_CALL}")
-ANNOUNCED = Reason(
-    "announced", _announced, f"If that step needs a tool, make the call now. {_NO_CALL}"
-)
 REASONS = (
     PARSER,
     UNRUNNABLE,
@@ -115,9 +123,14 @@ REASONS = (
         "empty",
         _nothing,
         "Go on now: give your answer in plain words, or make a tool call if one is needed.",
-        words_will_do=True,
+        words_will_do=lambda _: True,
     ),
-    ANNOUNCED,
+    Reason(
+        "announced",
+        _announced,
+        f"If that step needs a tool, make the call now. {_NO_CALL}",
+        words_will_do=_dangles,
+    ),
 )
 _NO_OUTCOME = Outcome(Ending.FAILED)
 

@@ -12,13 +12,12 @@ from toolmend.jsontext.spans import same_value
 from toolmend.repair.calls.candidates import Call, parse_object
 from toolmend.repair.verdict import Verdict
 from toolmend.turn.forms import as_chunk
-from toolmend.turn.reasons import ANNOUNCED, LEFT_OUT, PARSER, Doubt, doubt_about
+from toolmend.turn.reasons import LEFT_OUT, PARSER, Doubt, doubt_about
 from toolmend.turn.report import Report
 from toolmend.turn.tries import Try
 from toolmend.wire import Ending, Reply
 
 _BUSY = (429, 503, 529)
-_BRIEF = 200  # characters: an announcement and little else
 _REST_OF_REPLY = re.compile(r"Failed to parse input at pos (\d{1,12}): ")
 
 
@@ -89,10 +88,7 @@ def _replaces(later: Try, report: Report) -> bool:
     if doubt.reason.once:
         return bool(outcome.calls) and _keeps(outcome.calls, _beyond_doubt(standing, doubt))
     if not outcome.calls:
-        said = standing.prose.strip()
-        # After a long answer, these words would only say that no call was meant.
-        dangles = doubt.reason is ANNOUNCED and (len(said) <= _BRIEF or said.endswith((":", "：")))
-        answers = doubt.reason.words_will_do or dangles or not said
+        answers = doubt.reason.words_will_do(standing.prose.strip())
         return answers and not before.sound and outcome.verdict is Verdict.SURE
     # With only the sound calls, the batch would run without the step that failed.
     complete = len(outcome.calls) > len(before.sound) or not before.problems
