@@ -17,7 +17,7 @@ Json = dict[str, Any]
 ReasoningField = Literal["reasoning_content", "reasoning"]
 REASONING_FIELDS: tuple[ReasoningField, ...] = ("reasoning_content", "reasoning")
 OVERFLOW = "context_length_exceeded"
-UNREADABLE = "not_a_completion"
+NOT_A_COMPLETION = "not_a_completion"
 PARSER_FAILED = "tool_use_failed"
 
 

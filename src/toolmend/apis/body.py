@@ -15,7 +15,7 @@ from typing import cast
 import msgspec
 
 from toolmend.apis import errors
-from toolmend.wire import UNREADABLE, ApiError, Json, loads
+from toolmend.wire import NOT_A_COMPLETION, ApiError, Json, loads
 
 # Given an event, the key of its string, and that string in each event of the run: whether the
 # event could be changed to say what the whole run says.
@@ -130,7 +130,9 @@ class BodyReader:
         except ValueError:
             said = errors.excerpt(body) if body[:1] != b"{" else "its JSON is broken"
             problem = f"the upstream's reply is not a completion: {said or 'it is empty'}"
-            raise ApiError(502, problem, code=UNREADABLE, upstream={"message": problem}) from None
+            raise ApiError(
+                502, problem, code=NOT_A_COMPLETION, upstream={"message": problem}
+            ) from None
 
     def _before_stream(self, data: bytes) -> list[Json]:
         self._buffer.append(data)

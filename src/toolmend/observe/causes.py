@@ -12,13 +12,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from toolmend.observe.record import Failure
-from toolmend.wire import OVERFLOW, PARSER_FAILED, UNREADABLE, ApiError, dumps
+from toolmend.wire import NOT_A_COMPLETION, OVERFLOW, PARSER_FAILED, ApiError, dumps
 
 _MAX_CAUSE = 400
 _MAX_SEARCHED = 2 * 1024 * 1024
 _RUN = 4  # words, or characters of a script that may have no spaces
 _GAP = "…"
-_OUR_CODES = (OVERFLOW, PARSER_FAILED, UNREADABLE)
+_OUR_CODES = (OVERFLOW, PARSER_FAILED, NOT_A_COMPLETION)
 _WORD = re.compile(r"[^\W_]+")
 _BREAK = re.compile(r"\\+[nrt]|\s+")
 _OPAQUE = re.compile(

@@ -286,3 +286,8 @@ class Cursor:
                 pass
         if self.sees(_MORE_ARGUMENTS):
             raise Mismatch
+
+
+def unescaped(word: str) -> str:
+    """A name or key without Markdown's escapes of its underscores."""
+    return word.replace("\\_", "_")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from toolmend.jsontext import spans
 from toolmend.repair.calls.arguments import ARGUMENT_KEYS, LABEL_KEYS, NAME_KEYS, loses_argument
 from toolmend.repair.calls.syntax import as_object
-from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall
+from toolmend.repair.dialects.cursor import Cursor, Dialect, Mismatch, TextCall, unescaped
 from toolmend.repair.dialects.templates import markers
 from toolmend.wire import loads
 
@@ -52,7 +52,7 @@ class Envelope(Dialect):
                 raise Mismatch
             value = loads(cursor.literal())
             if key in NAME_KEYS:
-                name = str(value).replace("\\_", "_")
+                name = unescaped(str(value))
                 cursor.tool(self, name)
                 if cursor.framed:
                     return cursor.commit(self, name)
@@ -80,7 +80,7 @@ class Envelope(Dialect):
         name = loads(members.pop(name_key))
         del own[name_key]
         if "\\_" in name and not any("\\_" in text for text in own.values()):
-            name = name.replace("\\_", "_")  # Markdown's escape, which no value may share
+            name = unescaped(name)  # No value may share the escape.
         tool = cursor.tools.resolve(name)
         declared = tool.schema.properties if tool else frozenset()
         key = next(iter(own)) if len(own) == 1 else ""

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolmend.jsontext.spans import join_members
-from toolmend.repair.dialects.cursor import Cursor, Cut, Dialect, Mismatch, Place, TextCall
+from toolmend.repair.dialects.cursor import (
+    Cursor,
+    Cut,
+    Dialect,
+    Mismatch,
+    Place,
+    TextCall,
+    unescaped,
+)
 from toolmend.repair.dialects.templates import Markers, markers
 from toolmend.wire import loads
 
@@ -22,7 +30,7 @@ class Keywords(Dialect):
         return markers(*self.keyword)
 
     def read(self, cursor: Cursor, opener: re.Match[str]) -> list[TextCall]:
-        name = _unescaped(opener["name"])
+        name = unescaped(opener["name"])
         if not cursor.tools.has(name):
             name = name.removesuffix(".call")  # how Llama calls its built-in tools
         tool = cursor.tool(self, name)
@@ -41,7 +49,7 @@ class Keywords(Dialect):
         members: dict[str, str] = {}
         while not cursor.take(self.closers):
             written = cursor.expect(self.keywords, self.closers)["key"]
-            key, escapes = _unescaped(written), escapes or "\\" in written
+            key, escapes = unescaped(written), escapes or "\\" in written
             if key in members:
                 raise Mismatch
             members[key] = cursor.literal(python=True)
@@ -67,7 +75,3 @@ class InString(Dialect):
         if inner.peek():
             raise Mismatch
         return [cursor.call(self, call.name, call.tool, call.arguments, opener.start())]
-
-
-def _unescaped(word: str) -> str:
-    return word.replace("\\_", "_")

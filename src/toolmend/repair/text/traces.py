@@ -12,6 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from toolmend.repair.calls.toolbox import Toolbox
+from toolmend.repair.dialects.cursor import unescaped
 
 # The tags and tokens of any model's calls, and the key that holds the arguments in JSON.
 MARKER = (
@@ -76,7 +77,7 @@ def is_only_a_call(prose: str, tools: Toolbox) -> bool:
     if _ONLY_TAGS.fullmatch(prose):
         return has_sign(prose)
     start = _CALL_START.match(prose)
-    if not start or not tools.has((start["call"] or start["tag"]).replace("\\_", "_")):
+    if not start or not tools.has(unescaped(start["call"] or start["tag"])):
         return False
     return "```" not in start[0] and prose.rstrip("`];\n ").endswith(")" if start["call"] else ">")
 
