@@ -196,6 +196,7 @@ def test_doctor_stops_at_a_refused_key(toolmend, upstream):
     done = toolmend("doctor", "--upstream", upstream.url, "--model", "m")
     assert (done.returncode, len(upstream.requests)) == (1, 1)
     assert r"Bad key \x1b[2J" in done.stderr
+    assert "Name its key's variable with --api-key-env" in done.stderr
 
 
 @pytest.mark.parametrize(("window", "is_small"), [(8000, True), (64_000, False)])

@@ -99,6 +99,10 @@ def _check_server(gateway: Gateway, name: str, errors: dict[str, ApiError]) -> N
     error, upstream = errors.get(name), gateway.upstreams[name]
     if error and is_unreachable(error):
         raise Refused(f"{error.message}. Start it, or give another --upstream.")
+    check_key(upstream, error)
+
+
+def check_key(upstream: Upstream, error: ApiError | None) -> None:
     if error and error.status == 401:
         variable = upstream.provider.api_key_env
         fix = f"Check {variable}" if variable else "Name its key's variable with --api-key-env"

@@ -48,10 +48,9 @@ def doctor(
     try:
         columns, advice = run_async(_examine(loaded, model, check=not no_check))
     except ApiError as error:
-        hint = "\nGive the name of the key's variable in --api-key-env." * (error.status == 401)
         words = printable(error.message)
         said = words if error.upstream is None else f"the server answered {error.status}: {words}"
-        raise click.ClickException(said + hint) from None
+        raise click.ClickException(said) from None
     _report(columns, advice)
     sys.exit(any(list(columns.values())[-1]))
 
@@ -81,7 +80,7 @@ def _describe(gateway: "Gateway", model: "Model") -> None:
 async def _examine(
     config: Config, wanted: str | None, *, check: bool
 ) -> tuple[dict[str, Faults], list[str]]:
-    from toolmend.cli.checks import chosen, loaded
+    from toolmend.cli.checks import check_key, chosen, loaded
     from toolmend.gateway.server import Options, serving
 
     key, columns = new_key(), {}
@@ -91,9 +90,13 @@ async def _examine(
         model = await loaded(gateway, key, model) if check else model
         _describe(gateway, model)
         name, bare = model.route
-        if model.profile.api in ("chat", "ollama"):  # the probes are in Chat Completions
-            columns["direct"] = await _probe_all("direct", gateway.upstreams[name], bare)
-        faults = await _through("through toolmend", gateway.url, key, model.name)
+        try:
+            if model.profile.api in ("chat", "ollama"):  # the probes are in Chat Completions
+                columns["direct"] = await _probe_all("direct", gateway.upstreams[name], bare)
+            faults = await _through("through toolmend", gateway.url, key, model.name)
+        except ApiError as error:
+            check_key(gateway.upstreams[name], error)
+            raise
         columns["through toolmend"] = faults
         kinds = {kind for _, kind in gateway.observer.metrics.refusals}
         learned = gateway.lessons.applied_to(model.profile)
